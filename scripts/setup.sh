@@ -1,0 +1,63 @@
+# Sourced by ./dev and by each suite's script: installs what is missing, and builds presets.
+# shellcheck shell=bash
+set -euo pipefail
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+venv=${DCNOPS_VENV:-$root/.venv}
+
+die() {
+  echo "dev: $*" >&2
+  exit 1
+}
+
+# need_packages NAME...: installs the Debian packages that are missing.
+need_packages() {
+  command -v dpkg-query >/dev/null || return 0 # elsewhere, the build names what it lacks
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || as_root=(sudo)
+  echo "dev: installing ${missing[*]}" >&2
+  local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -y
+    -o DPkg::Lock::Timeout=600)
+  { "${apt[@]}" update && "${apt[@]}" install --no-install-recommends "${missing[@]}"; } >/dev/null ||
+    die "could not install: ${missing[*]}"
+}
+
+# need_command COMMAND PACKAGE: installs the Debian package unless the command is there already.
+need_command() {
+  command -v "$1" >/dev/null || need_packages "$2"
+  command -v "$1" >/dev/null || die "$1 is not installed"
+}
+
+# need_python REQUIREMENTS: installs that file into the virtual environment, once per version of
+# it, and puts the environment first on PATH.
+need_python() {
+  [[ -x $venv/bin/pip ]] || python3 -m venv "$venv" ||
+    { need_packages python3-venv && python3 -m venv "$venv"; }
+  local stamp
+  stamp=$venv/installed-$(cksum <"$1" | cut -d' ' -f1)
+  if [[ ! -e $stamp ]]; then
+    echo "dev: installing ${1#"$root"/}" >&2
+    "$venv/bin/pip" install --quiet --disable-pip-version-check --requirement "$1"
+    touch "$stamp"
+  fi
+  export PATH=$venv/bin:$PATH
+}
+
+# configure PRESET [CMAKE_OPTION...]: prepares build/PRESET.
+configure() {
+  need_command "${CXX:-c++}" g++
+  need_command cmake cmake
+  need_command ninja ninja-build
+  cmake -S "$root" --preset "$1" --log-level=NOTICE "${@:2}" >/dev/null
+}
+
+# build PRESET TARGET...: builds the targets in build/PRESET.
+build() {
+  configure "$1"
+  cmake --build "$root/build/$1" --parallel "$(getconf _NPROCESSORS_ONLN)" --target "${@:2}"
+}
