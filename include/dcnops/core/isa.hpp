@@ -1,0 +1,23 @@
+// The instruction sets that have kernels.
+#pragma once
+
+#include "dcnops/core/target.hpp"
+
+namespace dcnops {
+
+/// In order of preference. As a cap, a value allows itself and every one before it.
+enum class Isa { scalar, sse2, neon, avx2, avx512, widest = 255 };
+
+DCNOPS_INLINE constexpr const char* isa_name(Isa isa) noexcept {
+  switch (isa) {
+    case Isa::scalar: return "scalar";
+    case Isa::sse2: return "sse2";
+    case Isa::neon: return "neon";
+    case Isa::avx2: return "avx2";
+    case Isa::avx512: return "avx512";
+    case Isa::widest: return "widest";
+  }
+  return "unknown";
+}
+
+}  // namespace dcnops

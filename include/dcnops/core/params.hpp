@@ -1,0 +1,88 @@
+// The settings of each operator. docs/api.md gives the maths.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+namespace dcnops {
+
+/// What a sample near or beyond the edge of the map gives.
+enum class Border {
+  zero,          ///< pixels outside are 0: torchvision, mmcv, ONNX, DCNv3, attention
+  clamp,         ///< the coordinate moves to the edge: GridSample's `border`
+  clamp_inside,  ///< 0 outside [0, size), else as `clamp`: OpenVINO's default, MXNet's DCNv1
+};
+
+/// Applied to an operator's output. Those with parameters read them from `activation_alpha` and
+/// `activation_beta`; giving one that the activation does not use is an error.
+enum class Activation {
+  none,
+  relu,
+  leaky_relu,  ///< alpha: the slope, 0.01 by default
+  clip,        ///< to [alpha, beta], unbounded by default
+  sigmoid,
+  swish,       ///< x * sigmoid(alpha x), alpha 1 by default
+  hard_swish,  ///< x * clip(alpha x + beta, 0, 1), by default 1/6 and 1/2
+  mish,
+};
+
+struct Size2 {
+  std::int64_t h = 1, w = 1;
+};
+
+struct Padding {
+  std::int64_t top = 0, left = 0, bottom = 0, right = 0;
+};
+
+/// DCNv1 and DCNv2. The kernel size is that of the weights.
+struct DeformConvParams {
+  Size2 stride{};
+  Padding padding{};
+  Size2 dilation{};
+  std::int64_t groups = 1;
+  std::int64_t offset_groups = 1;
+  bool mask_is_logits = false;  ///< apply a sigmoid to the mask
+  Activation activation = Activation::none;
+  std::optional<float> activation_alpha{};
+  std::optional<float> activation_beta{};
+};
+
+/// DCNv3 and DCNv4.
+struct DcnV3Params {
+  Size2 kernel{3, 3};
+  Size2 stride{};
+  Padding padding{};
+  Size2 dilation{};
+  std::int64_t groups = 1;
+  float offset_scale = 1;  ///< scales the regular grid as well as the offsets
+  bool remove_center = false;
+  bool softmax = false;  ///< apply a softmax to each group's mask
+  Activation activation = Activation::none;
+  std::optional<float> activation_alpha{};
+  std::optional<float> activation_beta{};
+};
+
+struct DeformAttentionParams {
+  std::int64_t heads = 1;
+  bool softmax = false;  ///< apply a softmax to each head's weights, over all levels
+};
+
+/// One feature map within attention's value tensor.
+struct Level {
+  std::int64_t h = 0, w = 0;
+  std::int64_t start = 0;   ///< the index of its first token
+  std::int64_t points = 0;  ///< samples per query and head
+};
+
+/// The unit of a sampling grid.
+enum class Coordinates {
+  pixel,                     ///< pixel centres lie at whole numbers
+  normalized,                ///< -1 and 1 are the map's outer edges: align_corners = 0
+  normalized_align_corners,  ///< -1 and 1 are the outer pixels' centres: align_corners = 1
+};
+
+struct SampleParams {
+  Coordinates coordinates = Coordinates::pixel;
+};
+
+}  // namespace dcnops

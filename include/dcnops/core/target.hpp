@@ -1,0 +1,102 @@
+// What this translation unit is compiled for.
+//
+// A linker keeps one copy of each inline function, so a copy compiled with -mavx2 could serve a
+// caller that runs on any CPU. All our functions therefore either sit in the inline namespace
+// DCNOPS_TARGET, which is named for the flags, or are DCNOPS_INLINE and leave no copy.
+#pragma once
+
+#if defined(_MSC_VER) && !defined(__clang__)
+#define DCNOPS_INLINE __forceinline
+#define DCNOPS_NOINLINE __declspec(noinline)
+#define DCNOPS_UNROLL
+#else
+#define DCNOPS_INLINE inline __attribute__((always_inline))
+#define DCNOPS_NOINLINE __attribute__((noinline))
+#define DCNOPS_UNROLL _Pragma("GCC unroll 16")
+#endif
+
+#if defined(__SSE2__) || defined(_M_X64)
+#define DCNOPS_X86 1
+#else
+#define DCNOPS_X86 0
+#endif
+
+// The kernels' instruction set. Define DCNOPS_ISA as scalar, sse2, avx2, avx512 or neon to choose
+// a narrower one than the flags allow.
+#ifndef DCNOPS_ISA
+#if defined(__AVX512F__)
+#define DCNOPS_ISA avx512
+#elif defined(__AVX2__)
+#define DCNOPS_ISA avx2
+#elif DCNOPS_X86
+#define DCNOPS_ISA sse2
+#elif (defined(__aarch64__) && defined(__ARM_NEON)) || defined(_M_ARM64)
+#define DCNOPS_ISA neon
+#else
+#define DCNOPS_ISA scalar
+#endif
+#endif
+
+#if defined(__APX_F__) || defined(__AVX10_2__)
+#define DCNOPS_FLAG_LEVEL b
+#elif defined(__AVX512FP16__)
+#define DCNOPS_FLAG_LEVEL a
+#elif defined(__AVX512VBMI__)
+#define DCNOPS_FLAG_LEVEL 9
+#elif defined(__AVX512VL__) || defined(__AVX512BW__) || defined(__AVX512DQ__)
+#define DCNOPS_FLAG_LEVEL 8
+#elif defined(__AVX512F__)
+#define DCNOPS_FLAG_LEVEL 7
+#elif defined(__AVX2__)
+#define DCNOPS_FLAG_LEVEL 6
+#elif defined(__AVX__)
+#define DCNOPS_FLAG_LEVEL 5
+#elif defined(__SSE4_2__) || defined(__ARM_FEATURE_SVE2)
+#define DCNOPS_FLAG_LEVEL 4
+#elif defined(__SSE4_1__) || defined(__ARM_FEATURE_SVE)
+#define DCNOPS_FLAG_LEVEL 3
+#elif defined(__SSSE3__) || defined(__ARM_FEATURE_FP16_VECTOR_ARITHMETIC)
+#define DCNOPS_FLAG_LEVEL 2
+#elif defined(__SSE3__) || defined(__ARM_FEATURE_ATOMICS)
+#define DCNOPS_FLAG_LEVEL 1
+#else
+#define DCNOPS_FLAG_LEVEL 0
+#endif
+
+// MSVC's /arch:AVX2 includes FMA and F16C without announcing them.
+#if defined(__FMA__) || defined(__ARM_FEATURE_FMA) || (defined(_MSC_VER) && defined(__AVX2__))
+#define DCNOPS_FLAG_FMA 1
+#else
+#define DCNOPS_FLAG_FMA 0
+#endif
+
+#if defined(__F16C__) || (defined(_MSC_VER) && !defined(__clang__) && defined(__AVX2__))
+#define DCNOPS_FLAG_F16C 1
+#else
+#define DCNOPS_FLAG_F16C 0
+#endif
+
+#if defined(__BMI__) || defined(__BMI2__) || defined(__LZCNT__) || defined(__MOVBE__)
+#define DCNOPS_FLAG_BMI 1
+#else
+#define DCNOPS_FLAG_BMI 0
+#endif
+
+#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#define DCNOPS_FLAG_FAST_MATH 1
+#else
+#define DCNOPS_FLAG_FAST_MATH 0
+#endif
+
+#ifdef DCNOPS_DISPATCH
+#define DCNOPS_FLAG_DISPATCH 1
+#else
+#define DCNOPS_FLAG_DISPATCH 0
+#endif
+
+#define DCNOPS_PASTE(isa, a, b, c, d, e, f) isa##_##a##b##c##d##e##f
+#define DCNOPS_EXPAND_AND_PASTE(...) DCNOPS_EXPAND(DCNOPS_PASTE(__VA_ARGS__))
+#define DCNOPS_EXPAND(x) x
+#define DCNOPS_TARGET                                                                       \
+  DCNOPS_EXPAND_AND_PASTE(DCNOPS_ISA, DCNOPS_FLAG_LEVEL, DCNOPS_FLAG_FMA, DCNOPS_FLAG_F16C, \
+                          DCNOPS_FLAG_BMI, DCNOPS_FLAG_FAST_MATH, DCNOPS_FLAG_DISPATCH)

@@ -1,0 +1,11 @@
+// The link between the drivers and the kernels that other translation units compile.
+#pragma once
+
+#include "dcnops/core/isa.hpp"
+
+namespace dcnops::detail {
+
+template <class Kernels, Isa>
+const Kernels* dispatched_kernels() noexcept;
+
+}  // namespace dcnops::detail

@@ -1,0 +1,94 @@
+// Copies and transposes of rectangular blocks, converting between float and half. The last vector
+// of a row overlaps the one before it, so nothing outside a block is touched.
+#pragma once
+
+#include <cstdint>
+
+#include "dcnops/detail/kernel/slices.hpp"
+#include "dcnops/detail/simd/half.hpp"
+#include "dcnops/detail/simd/transpose.hpp"
+
+namespace dcnops::detail::inline DCNOPS_TARGET {
+
+/// Rows of adjacent elements.
+template <class T>
+struct Rows {
+  T* data;
+  std::int64_t stride;
+
+  DCNOPS_INLINE T* at(std::int64_t row, std::int64_t column) const noexcept {
+    return data + row * stride + column;
+  }
+};
+
+/// to(r, c) = from(r, c).
+template <class From, class To, int Width = lanes>
+void copy_block(Rows<const From> from, Rows<To> to, std::int64_t rows,
+                std::int64_t columns) noexcept {
+  if (from.stride == columns && to.stride == columns) {
+    columns *= rows;
+    rows = 1;
+  }
+  if constexpr (Width > 1) {
+    if (columns < Width) return copy_block<From, To, narrower(Width)>(from, to, rows, columns);
+  }
+  const std::int64_t last = columns - Width;
+  for (std::int64_t r = 0; r < rows; ++r) {
+    const From* const in = from.at(r, 0);
+    To* const out = to.at(r, 0);
+    for (std::int64_t c = 0; c < last; c += Width) store<Width>(out + c, load<Width>(in + c));
+    store<Width>(out + last, load<Width>(in + last));
+  }
+}
+
+/// Copies `count` elements that lie a step apart.
+template <class From, class To>
+DCNOPS_INLINE void copy_line(const From* from, std::int64_t from_step, To* to, std::int64_t to_step,
+                             std::int64_t count) noexcept {
+  std::int64_t i = 0;
+  for (; i + 4 <= count; i += 4) {
+    DCNOPS_UNROLL
+    for (int j = 0; j < 4; ++j) store<1>(to + (i + j) * to_step, load<1>(from + (i + j) * from_step));
+  }
+  for (; i < count; ++i) store<1>(to + i * to_step, load<1>(from + i * from_step));
+}
+
+/// The direction of a transpose. Either way the inner loop runs along the planes, whose lines are
+/// far apart and often compete for one cache set.
+enum class Into { planes, pixels };
+
+/// Turns `channels` planes of `pixels` values into channels-last pixels, or back.
+template <Into Result, class From, class To, int Width = lanes>
+void transpose_block(Rows<const From> from, Rows<To> to, std::int64_t channels,
+                     std::int64_t pixels) noexcept {
+  constexpr bool split = Result == Into::planes;
+  if constexpr (Width == 1) {
+    for (std::int64_t c = 0; c < channels; ++c) {
+      if constexpr (split) {
+        copy_line(from.at(0, c), from.stride, to.at(c, 0), 1, pixels);
+      } else {
+        copy_line(from.at(c, 0), 1, to.at(0, c), to.stride, pixels);
+      }
+    }
+  } else {
+    if (channels < Width || pixels < Width) {
+      return transpose_block<Result, From, To, narrower(Width)>(from, to, channels, pixels);
+    }
+    for (std::int64_t channel = 0; channel < channels; channel += Width) {
+      const std::int64_t c = smaller(channel, channels - Width);
+      for (std::int64_t pixel = 0; pixel < pixels; pixel += Width) {
+        const std::int64_t p = smaller(pixel, pixels - Width);
+        const From* in = split ? from.at(p, c) : from.at(c, p);
+        To* out = split ? to.at(c, p) : to.at(p, c);
+        Floats<Width> square[static_cast<std::size_t>(Width)];
+        DCNOPS_UNROLL
+        for (int i = 0; i < Width; ++i) square[i] = load<Width>(in + i * from.stride);
+        transpose_square<Width>(square);
+        DCNOPS_UNROLL
+        for (int i = 0; i < Width; ++i) store<Width>(out + i * to.stride, square[i]);
+      }
+    }
+  }
+}
+
+}  // namespace dcnops::detail::inline DCNOPS_TARGET

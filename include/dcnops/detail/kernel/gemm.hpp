@@ -1,0 +1,83 @@
+// Step 3 of v1 and v2: gathered columns times packed weights, vectorised across outputs.
+#pragma once
+
+#include <cstdint>
+
+#include "dcnops/detail/kernel/blocks.hpp"
+
+namespace dcnops::detail::inline DCNOPS_TARGET {
+
+/// Columns are multiplied once this many have been gathered.
+inline constexpr int chunk_depth = 144;
+inline constexpr int column_stride = chunk_depth + max_lanes;
+
+/// Vectors of outputs in a full panel.
+inline constexpr int panel_vectors = kernel_isa == Isa::avx2 || kernel_isa == Isa::sse2 ? 2 : 4;
+inline constexpr int panel_outputs = panel_vectors * lanes;
+
+/// Pixels per register tile: as many as leave room for the weights and a broadcast.
+constexpr int register_rows(int vectors) noexcept {
+  const int accumulators = kernel_isa == Isa::avx512 ? 24 : kernel_isa == Isa::neon ? 16 : 12;
+  return smaller(accumulators / vectors, 12);
+}
+
+/// The operands of sums = initial + columns * weights, for one panel.
+struct Product {
+  const float* columns;       // [pixel][column_stride]
+  const float* weights;       // [depth][outputs]
+  Rows<const float> initial;  // the bias, with stride 0, or the sums so far
+  float* sums;                // [pixel][outputs]
+  int depth;
+};
+
+template <int Height, int Vectors>
+DCNOPS_INLINE void multiply_rows(const Product& product, std::int64_t row) noexcept {
+  using V = Floats<>;
+  constexpr int outputs = Vectors * lanes;
+  V sums[static_cast<std::size_t>(Height)][static_cast<std::size_t>(Vectors)];
+  const float* initial = product.initial.at(row, 0);
+  DCNOPS_UNROLL
+  for (int r = 0; r < Height; ++r, initial += product.initial.stride) {
+    DCNOPS_UNROLL
+    for (int v = 0; v < Vectors; ++v) sums[r][v] = load(initial + v * lanes);
+  }
+
+  const float* column = product.columns + row * column_stride;
+  const float* const end = column + product.depth;
+  const float* weights = product.weights;
+  for (; column != end; ++column, weights += outputs) {
+    V w[static_cast<std::size_t>(Vectors)];
+    DCNOPS_UNROLL
+    for (int v = 0; v < Vectors; ++v) w[v] = load(weights + v * lanes);
+    DCNOPS_UNROLL
+    for (int r = 0; r < Height; ++r) {
+      const V sample(column[r * column_stride]);
+      DCNOPS_UNROLL
+      for (int v = 0; v < Vectors; ++v) sums[r][v] = mul_add(w[v], sample, sums[r][v]);
+    }
+  }
+
+  float* const out = product.sums + row * outputs;
+  DCNOPS_UNROLL
+  for (int r = 0; r < Height; ++r) {
+    DCNOPS_UNROLL
+    for (int v = 0; v < Vectors; ++v) store(out + r * outputs + v * lanes, sums[r][v]);
+  }
+}
+
+/// Rows [row, pixels), in register tiles of falling height.
+template <int Vectors, int Height = register_rows(Vectors)>
+DCNOPS_NOINLINE void multiply_from(const Product product, int row, int pixels) noexcept {
+  for (; row + Height <= pixels; row += Height) multiply_rows<Height, Vectors>(product, row);
+  if constexpr (Height > 1) {
+    if (row < pixels) multiply_from<Vectors, (Height > 4 ? 4 : Height / 2)>(product, row, pixels);
+  }
+}
+
+template <int Vectors = panel_vectors>
+DCNOPS_INLINE void multiply(const Product& product, int pixels, int outputs) noexcept {
+  if (outputs == Vectors * lanes) return multiply_from<Vectors>(product, 0, pixels);
+  if constexpr (Vectors > 1) multiply<Vectors - 1>(product, pixels, outputs);
+}
+
+}  // namespace dcnops::detail::inline DCNOPS_TARGET

@@ -1,0 +1,128 @@
+// What the drivers hand to the kernels: plain data, the same for every instruction set. Layout,
+// border and offset type are values here, so a kernel is compiled once per scalar type.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "dcnops/core/isa.hpp"
+#include "dcnops/core/params.hpp"
+#include "dcnops/core/view.hpp"
+
+namespace dcnops::detail {
+
+inline constexpr int max_lanes = 16;
+inline constexpr int tile_pixels = 96;     // output pixels that are computed together
+inline constexpr int slice_channels = 64;  // input channels that are gathered together
+
+/// A validated tensor with explicit strides.
+struct Field {
+  void* data;
+  Shape shape;
+  Strides strides;
+  bool is_half;
+  bool planar;  // pixels are adjacent, as in NCHW; otherwise channels are
+};
+
+/// The sampled input: the caller's tensor, or a copy of one image in slabs. A slab is one slice of
+/// channels, channels-last and dense.
+struct Source {
+  Field field;
+  bool in_slabs;
+  // A slice has at most `max_width` channels and crosses no multiple of either group size.
+  std::int64_t max_width, offset_group_channels, group_channels;
+};
+
+/// One axis of a sampling point:
+/// coordinate = output position * stride + shift + scale * offsets[channel].
+struct PointAxis {
+  std::int64_t channel;
+  float scale, shift;
+  std::int64_t size;  // of the map
+};
+
+/// One of the points that each output pixel samples. Channels count from the group's first.
+struct Point {
+  PointAxis y, x;
+  std::int64_t weight_channel;
+  std::int64_t first_pixel;  // of the map, within the source
+};
+
+enum class Weighting { none, plain, sigmoid, softmax };
+
+/// Where an operator samples, and with what weight.
+struct Pattern {
+  Field offsets, weights;
+  std::int64_t offsets_per_group, weights_per_group;  // channels from one group to the next
+  Weighting weighting;
+  Border border;
+  Size2 stride;
+  std::int64_t points;
+  // The operator's offset convention: writes points [first, first + count).
+  void (*describe)(const void* context, std::int64_t first, int count, Point* points) noexcept;
+  const void* context;
+};
+
+struct ActivationJob {
+  Activation kind;
+  float alpha, beta;
+};
+
+/// One call of a sampling operator.
+struct Job {
+  Source source;
+  Pattern pattern;
+  const float* packed;  // the weights, if it has any
+  Field output;
+  ActivationJob activation;
+};
+
+/// Consecutive pixels, in row order, of the strip of columns [left, left + width).
+struct Tile {
+  std::int64_t image, left, width;
+  std::int64_t y, x;  // of the first pixel; x counts from `left`
+  int pixels;
+};
+
+/// What one task takes at a time: a range of a tile's output panels or slices.
+struct Work {
+  Tile tile;
+  Tile next;  // the tile that is likely to follow, for prefetching
+  std::int64_t first, last;
+};
+
+/// One way to reduce the samples of a tile. `scratch` is aligned to a cache line.
+struct Reducer {
+  void (*run)(const Job& job, const Work& work, std::byte* scratch) noexcept;
+  std::size_t scratch_bytes;
+};
+
+/// The kernels of v3, v4, attention and sampling.
+template <class T>
+struct SumKernels {
+  Isa isa;
+  void (*copy_to_slabs)(const Source& from, const Tile& tile, void* slabs) noexcept;
+  Reducer sum;
+};
+
+/// The kernels of v1 and v2.
+template <class T>
+struct ConvKernels {
+  Isa isa;
+  void (*copy_to_slabs)(const Source& from, const Tile& tile, void* slabs) noexcept;
+  Reducer dense, depthwise;
+  int lanes;
+  int panel_outputs;            // a panel of packed weights serves this many outputs, or fewer
+  std::size_t panel_sum_bytes;  // scratch for each panel of a Work, beyond `dense.scratch_bytes`
+  // to[c * to_stride + r] = from[r * from_stride + c], for packing.
+  void (*transpose)(const void* from, bool is_half, std::int64_t from_stride, std::int64_t rows,
+                    std::int64_t columns, float* to, std::int64_t to_stride) noexcept;
+};
+
+template <class T>
+struct ActivationKernels {
+  Isa isa;
+  void (*activate)(const T* from, T* to, std::int64_t count, const ActivationJob& job) noexcept;
+};
+
+}  // namespace dcnops::detail

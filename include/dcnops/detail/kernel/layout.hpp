@@ -1,0 +1,86 @@
+// Moves a tile's values between the caller's tensors and the kernels' buffers. This is the only
+// step that knows the layout.
+#pragma once
+
+#include <cstdint>
+
+#include "dcnops/detail/kernel/blocks.hpp"
+#include "dcnops/detail/kernel/jobs.hpp"
+
+namespace dcnops::detail::inline DCNOPS_TARGET {
+
+/// Calls `visit(index in the field, index in the tile, count)` for each run of evenly spaced pixels.
+template <class Visit>
+DCNOPS_INLINE void for_each_run(const Field& field, const Tile& tile, std::int64_t channel,
+                                Visit visit) noexcept {
+  const Strides& s = field.strides;
+  std::int64_t row = tile.image * s.n + channel * s.c + tile.y * s.h + tile.left * s.w;
+  const bool unbroken = s.h == tile.width * s.w;
+  std::int64_t x = tile.x;
+  for (std::int64_t done = 0; done < tile.pixels; row += s.h, x = 0) {
+    const std::int64_t rest = tile.pixels - done;
+    const std::int64_t count = unbroken ? rest : smaller(rest, tile.width - x);
+    visit(row + x * s.w, done, count);
+    done += count;
+  }
+}
+
+/// Reads channels [first, first + channels) of a tile as planes or as channels-last pixels.
+template <Into Result, class From, class To>
+void read_tile(const Field& field, const Tile& tile, std::int64_t first, std::int64_t channels,
+               Rows<To> to) noexcept {
+  const std::int64_t stride = field.planar ? field.strides.c : field.strides.w;
+  for_each_run(field, tile, first, [&](std::int64_t index, std::int64_t pixel, std::int64_t count) {
+    const Rows<const From> from{static_cast<const From*>(field.data) + index, stride};
+    constexpr bool planes = Result == Into::planes;
+    const Rows<To> run{planes ? to.at(0, pixel) : to.at(pixel, 0), to.stride};
+    if (field.planar != planes) return transpose_block<Result>(from, run, channels, count);
+    copy_block(from, run, planes ? channels : count, planes ? count : channels);
+  });
+}
+
+/// Writes channels-last pixels to channels [first, first + channels) of a tile.
+template <class To>
+void write_tile(Rows<const float> from, const Field& field, const Tile& tile, std::int64_t first,
+                std::int64_t channels) noexcept {
+  const std::int64_t stride = field.planar ? field.strides.c : field.strides.w;
+  for_each_run(field, tile, first, [&](std::int64_t index, std::int64_t pixel, std::int64_t count) {
+    const Rows<const float> run{from.at(pixel, 0), from.stride};
+    const Rows<To> to{static_cast<To*>(field.data) + index, stride};
+    if (field.planar) return transpose_block<Into::planes>(run, to, channels, count);
+    copy_block(run, to, count, channels);
+  });
+}
+
+/// Asks for the cache lines of those channels of a tile. A tile touches too many short runs for
+/// the hardware to follow.
+inline void prefetch_tile(const Field& field, const Tile& tile, std::int64_t first,
+                          std::int64_t channels) noexcept {
+  constexpr std::uintptr_t line = 64;
+  const auto bytes = [&](std::int64_t count) {
+    return static_cast<std::uintptr_t>(count) * (field.is_half ? 2 : 4);
+  };
+  const std::uintptr_t stride = bytes(field.planar ? field.strides.c : field.strides.w);
+  for_each_run(field, tile, first, [&](std::int64_t index, std::int64_t, std::int64_t count) {
+    const std::uintptr_t length = bytes(field.planar ? count : channels);
+    std::uintptr_t row = reinterpret_cast<std::uintptr_t>(field.data) + bytes(index);
+    for (std::int64_t rows = field.planar ? channels : count; rows > 0; --rows, row += stride) {
+      for (std::uintptr_t at = row & ~(line - 1); at < row + length; at += line) prefetch(at);
+    }
+  });
+}
+
+/// Copies a tile that spans the image's width into the slabs.
+template <class T>
+void copy_to_slabs(const Source& from, const Tile& tile, void* slabs) noexcept {
+  const Shape& shape = from.field.shape;
+  const std::int64_t first_pixel = tile.y * shape.w + tile.x;
+  for (std::int64_t channel = 0; channel < shape.c;) {
+    const int width = slice_width(from, channel);
+    T* const to = static_cast<T*>(slabs) + channel * shape.h * shape.w + first_pixel * width;
+    read_tile<Into::pixels, T>(from.field, tile, channel, width, Rows<T>{to, width});
+    channel += width;
+  }
+}
+
+}  // namespace dcnops::detail::inline DCNOPS_TARGET

@@ -1,0 +1,19 @@
+// The output stage: activation, type and layout. The bias is already in the sums.
+#pragma once
+
+#include <cstdint>
+
+#include "dcnops/detail/kernel/activation.hpp"
+#include "dcnops/detail/kernel/layout.hpp"
+
+namespace dcnops::detail::inline DCNOPS_TARGET {
+
+/// Finishes output channels [first, first + channels) of a tile. Rows are whole vectors.
+template <class T>
+void write_output(const Job& job, const Tile& tile, Rows<float> sums, std::int64_t first,
+                  std::int64_t channels) noexcept {
+  activate<float>(sums.data, sums.data, tile.pixels * sums.stride, job.activation);
+  write_tile<T>({sums.data, sums.stride}, job.output, tile, first, channels);
+}
+
+}  // namespace dcnops::detail::inline DCNOPS_TARGET

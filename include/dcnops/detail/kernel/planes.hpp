@@ -1,0 +1,58 @@
+// A tile's offsets or weights as float planes, whatever their type and layout.
+#pragma once
+
+#include <cstdint>
+
+#include "dcnops/detail/kernel/layout.hpp"
+
+namespace dcnops::detail::inline DCNOPS_TARGET {
+
+/// Reads a field in blocks of channels, since a transpose wants whole squares and a sampling point
+/// needs only one or two channels.
+class PlaneCache {
+ public:
+  static constexpr int block_channels = 16;
+  static constexpr int slots = 4;
+
+  /// Planes fewer than this many channels apart never evict each other.
+  static constexpr int reach = (slots - 1) * block_channels;
+
+  void reset(const Field& field, const Work& work) noexcept {
+    field_ = &field;
+    work_ = &work;
+    for (std::int64_t& block : blocks_) block = -1;
+  }
+
+  DCNOPS_INLINE const float* plane(std::int64_t channel) noexcept {
+    const auto index = static_cast<std::uint64_t>(channel);
+    const auto block = static_cast<std::int64_t>(index / block_channels);
+    const std::uint64_t slot = index / block_channels % slots;
+    if (blocks_[slot] != block) fill(slot, block);
+    return planes_[slot][index % block_channels];
+  }
+
+ private:
+  DCNOPS_NOINLINE void fill(std::uint64_t slot, std::int64_t block) noexcept {
+    const Tile& tile = work_->tile;
+    const std::int64_t first = block * block_channels;
+    const auto channels = smaller<std::int64_t>(block_channels, field_->shape.c - first);
+    const Rows<float> planes{planes_[slot][0], tile_pixels};
+    if (const int spare = tile.pixels % lanes; spare != 0) {
+      for (int c = 0; c < channels; ++c) store(planes.at(c, tile.pixels - spare), Floats<>(0));
+    }
+    if (field_->is_half) {
+      read_tile<Into::planes, half>(*field_, tile, first, channels, planes);
+    } else {
+      read_tile<Into::planes, float>(*field_, tile, first, channels, planes);
+    }
+    blocks_[slot] = block;
+    prefetch_tile(*field_, work_->next, first, channels);
+  }
+
+  alignas(64) float planes_[slots][block_channels][tile_pixels];
+  std::int64_t blocks_[slots];
+  const Field* field_;
+  const Work* work_;
+};
+
+}  // namespace dcnops::detail::inline DCNOPS_TARGET

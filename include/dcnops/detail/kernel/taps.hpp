@@ -1,0 +1,218 @@
+// Step 1: coordinates become four corner addresses and four weights, vectorised across pixels.
+// This is the only step that knows the border.
+#pragma once
+
+#include <cstdint>
+
+#include "dcnops/detail/kernel/activation.hpp"
+#include "dcnops/detail/kernel/planes.hpp"
+#include "dcnops/detail/simd/address.hpp"
+
+namespace dcnops::detail::inline DCNOPS_TARGET {
+
+/// One sampling point of each pixel of a tile.
+struct alignas(64) Taps {
+  std::uint64_t corner[4][tile_pixels];
+  float weight[4][tile_pixels];
+};
+
+/// A corner outside the map points here. Weight 0 on a real pixel would spread that pixel's NaN.
+alignas(64) inline constexpr float zeros[slice_channels] = {};
+
+/// Applies the border. A coordinate that contributes nothing, NaN included, moves to where all of
+/// its corners are outside.
+template <Border B>
+DCNOPS_INLINE Floats<> confine(Floats<> at, Floats<> size) noexcept {
+  using V = Floats<>;
+  const V outside(-2);
+  if constexpr (B == Border::zero) {
+    return select(at > V(-1) && at < size, at, outside);
+  } else if constexpr (B == Border::clamp_inside) {
+    return select(at >= V(0) && at < size, at_most(at, size - V(1)), outside);
+  } else {
+    const V clamped = at_most(at_least(at, V(0)), size - V(1));
+    return select(clamped >= V(0), clamped, outside);
+  }
+}
+
+/// Where a point's map lies in memory.
+struct Map {
+  std::uint64_t address;
+  std::uint32_t row_bytes, pixel_bytes;
+  std::uint32_t height, width;
+};
+
+/// Writes the corner addresses of half a vector of pixels, given the indices of the bottom right
+/// corners. The range tests are on integers, so they hold even under -ffast-math.
+template <class Indices>
+DCNOPS_INLINE void store_corners(Indices row, Indices column, const Map& map, Taps& taps,
+                                 int pixel) noexcept {
+  const auto top = row - 1 < Indices(map.height);
+  const auto bottom = row < Indices(map.height);
+  const auto left = column - 1 < Indices(map.width);
+  const auto right = column < Indices(map.width);
+  const Addresses missing(reinterpret_cast<std::uintptr_t>(zeros));
+  const Addresses lower =
+      Addresses(map.address) + scale(row, map.row_bytes) + scale(column, map.pixel_bytes);
+  const Addresses upper = lower - Addresses(map.row_bytes);
+  const Addresses step(map.pixel_bytes);
+  store_either(taps.corner[0] + pixel, top && left, upper - step, missing);
+  store_either(taps.corner[1] + pixel, top && right, upper, missing);
+  store_either(taps.corner[2] + pixel, bottom && left, lower - step, missing);
+  store_either(taps.corner[3] + pixel, bottom && right, lower, missing);
+}
+
+/// Makes the taps of one tile. It lives in a task's scratch memory.
+class TapMaker {
+ public:
+  void reset(const Pattern& pattern, const Work& work) noexcept {
+    pattern_ = &pattern;
+    pixels_ = work.tile.pixels;
+    offsets_.reset(pattern.offsets, work);
+    own_weights_.reset(pattern.weights, work);
+    // DCNv4 keeps both in one tensor, which is then read once.
+    const bool together = pattern.offsets.data == pattern.weights.data &&
+                          pattern.offsets.strides == pattern.weights.strides &&
+                          pattern.offsets.is_half == pattern.weights.is_half &&
+                          pattern.offsets_per_group == pattern.weights_per_group &&
+                          pattern.offsets_per_group <= PlaneCache::reach;
+    weights_ = together ? &offsets_ : &own_weights_;
+    described_ = -1;
+    softmax_group_ = -1;
+    place(work.tile);
+    for (int i = 0; i < pixels_; i += lanes) store(weight_ + i, Floats<>(1));
+  }
+
+  void make(const Slice& slice, std::int64_t index, Taps& taps) noexcept {
+    const float* const weight = weights(slice.offset_group, index);
+    switch (pattern_->border) {
+      case Border::zero: return make<Border::zero>(slice, point(index), weight, taps);
+      case Border::clamp: return make<Border::clamp>(slice, point(index), weight, taps);
+      case Border::clamp_inside:
+        return make<Border::clamp_inside>(slice, point(index), weight, taps);
+    }
+  }
+
+ private:
+  using V = Floats<>;
+  static constexpr int described_points = 16;
+
+  /// Finds each pixel's position on the input.
+  void place(const Tile& tile) noexcept {
+    constexpr float ramp[max_lanes] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    const auto step = static_cast<float>(pattern_->stride.w);
+    std::int64_t y = tile.y;
+    for (std::int64_t done = 0, x = tile.x; done < pixels_; done += tile.width - x, x = 0, ++y) {
+      const V row(static_cast<float>(y * pattern_->stride.h));
+      const std::int64_t count = smaller(pixels_ - done, tile.width - x);
+      for (std::int64_t i = 0; i < count; i += lanes) {
+        store(base_y_ + done + i, row);
+        store(base_x_ + done + i, (load(ramp) + V(static_cast<float>(tile.left + x + i))) * V(step));
+      }
+    }
+    store(base_y_ + pixels_, V(0));
+    store(base_x_ + pixels_, V(0));
+  }
+
+  DCNOPS_INLINE const Point& point(std::int64_t index) noexcept {
+    const std::int64_t first = index & -std::int64_t{described_points};
+    if (first != described_) {
+      const auto count = smaller<std::int64_t>(described_points, pattern_->points - first);
+      pattern_->describe(pattern_->context, first, static_cast<int>(count), points_);
+      described_ = first;
+    }
+    return points_[index - first];
+  }
+
+  DCNOPS_INLINE const float* weight_plane(std::int64_t group, std::int64_t index) noexcept {
+    return weights_->plane(group * pattern_->weights_per_group + point(index).weight_channel);
+  }
+
+  DCNOPS_INLINE const float* weights(std::int64_t group, std::int64_t index) noexcept {
+    if (pattern_->weighting == Weighting::none) return weight_;
+    if (pattern_->weighting == Weighting::plain) return weight_plane(group, index);
+    return weights_from_logits(group, index);
+  }
+
+  DCNOPS_NOINLINE const float* weights_from_logits(std::int64_t group,
+                                                   std::int64_t index) noexcept {
+    const bool softmax = pattern_->weighting == Weighting::softmax;
+    if (softmax && group != softmax_group_) prepare_softmax(group);
+    const float* const logits = weight_plane(group, index);
+    for (int i = 0; i < pixels_; i += lanes) {
+      const V logit = load(logits + i);
+      store(weight_ + i,
+            softmax ? flushed_exp(logit - load(peak_ + i)) / load(total_ + i) : sigmoid(logit));
+    }
+    return weight_;
+  }
+
+  /// Passes over the group's logits twice, so that nothing is stored per point.
+  void prepare_softmax(std::int64_t group) noexcept {
+    for (std::int64_t index = 0; index < pattern_->points; ++index) {
+      const float* const logits = weight_plane(group, index);
+      const float* const so_far = index == 0 ? logits : peak_;
+      for (int i = 0; i < pixels_; i += lanes) {
+        store(peak_ + i, at_least(load(so_far + i), load(logits + i)));
+        store(total_ + i, V(0));
+      }
+    }
+    for (std::int64_t index = 0; index < pattern_->points; ++index) {
+      const float* const logits = weight_plane(group, index);
+      for (int i = 0; i < pixels_; i += lanes) {
+        store(total_ + i, load(total_ + i) + flushed_exp(load(logits + i) - load(peak_ + i)));
+      }
+    }
+    softmax_group_ = group;
+  }
+
+  template <Border B>
+  void make(const Slice& slice, const Point point, const float* weight, Taps& taps) noexcept {
+    const std::int64_t first_channel = slice.offset_group * pattern_->offsets_per_group;
+    const float* const offset_y = offsets_.plane(first_channel + point.y.channel);
+    const float* const offset_x = offsets_.plane(first_channel + point.x.channel);
+    const auto width = static_cast<std::uint32_t>(point.x.size);
+    const Map map{slice.address + static_cast<std::uint64_t>(point.first_pixel) * slice.pixel_bytes,
+                  slice.row_bytes != 0 ? slice.row_bytes : width * slice.pixel_bytes,
+                  slice.pixel_bytes, static_cast<std::uint32_t>(point.y.size), width};
+    for (int i = 0, pixels = pixels_; i < pixels; i += lanes) {
+      const V y = coordinate<B>(point.y, offset_y + i, base_y_ + i);
+      const V x = coordinate<B>(point.x, offset_x + i, base_x_ + i);
+      const V top = floor(y);
+      const V left = floor(x);
+      const V down = y - top;
+      const V across = x - left;
+      const V upper = load(weight + i) * (V(1) - down);
+      const V lower = load(weight + i) * down;
+      store(taps.weight[0] + i, upper * (V(1) - across));
+      store(taps.weight[1] + i, upper * across);
+      store(taps.weight[2] + i, lower * (V(1) - across));
+      store(taps.weight[3] + i, lower * across);
+
+      const auto row = truncate(top + V(1));
+      const auto column = truncate(left + V(1));
+      store_corners(spread<0>(row), spread<0>(column), map, taps, i);
+      if constexpr (lanes > 1) {
+        store_corners(spread<1>(row), spread<1>(column), map, taps, i + address_lanes);
+      }
+    }
+  }
+
+  template <Border B>
+  DCNOPS_INLINE static V coordinate(const PointAxis& axis, const float* offset,
+                                    const float* base) noexcept {
+    return confine<B>(mul_add(load(offset), V(axis.scale), load(base) + V(axis.shift)),
+                      V(static_cast<float>(axis.size)));
+  }
+
+  PlaneCache offsets_, own_weights_;
+  alignas(64) float base_y_[tile_pixels + max_lanes], base_x_[tile_pixels + max_lanes];
+  alignas(64) float weight_[tile_pixels], peak_[tile_pixels], total_[tile_pixels];
+  Point points_[described_points];
+  const Pattern* pattern_;
+  PlaneCache* weights_;
+  std::int64_t described_, softmax_group_;
+  int pixels_;
+};
+
+}  // namespace dcnops::detail::inline DCNOPS_TARGET

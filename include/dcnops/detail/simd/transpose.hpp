@@ -1,0 +1,44 @@
+// Transposes a square of vectors in registers.
+#pragma once
+
+#include "dcnops/detail/simd/vector.hpp"
+
+namespace dcnops::detail::inline DCNOPS_TARGET {
+
+template <int Width>
+DCNOPS_INLINE void transpose_square(Floats<Width>* rows) noexcept {
+#if XSIMD_WITH_AVX512F
+  if constexpr (Width == 16) {  // xsimd 14.2 swaps the lanes one by one
+    __m512 a[16];
+    __m512 b[16];
+    DCNOPS_UNROLL
+    for (int i = 0; i < 16; i += 2) {
+      a[i] = _mm512_unpacklo_ps(rows[i], rows[i + 1]);
+      a[i + 1] = _mm512_unpackhi_ps(rows[i], rows[i + 1]);
+    }
+    DCNOPS_UNROLL
+    for (int i = 0; i < 16; i += 4) {
+      b[i] = _mm512_shuffle_ps(a[i], a[i + 2], 0x44);
+      b[i + 1] = _mm512_shuffle_ps(a[i], a[i + 2], 0xee);
+      b[i + 2] = _mm512_shuffle_ps(a[i + 1], a[i + 3], 0x44);
+      b[i + 3] = _mm512_shuffle_ps(a[i + 1], a[i + 3], 0xee);
+    }
+    DCNOPS_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const __m512 even_top = _mm512_shuffle_f32x4(b[i], b[i + 4], 0x88);
+      const __m512 odd_top = _mm512_shuffle_f32x4(b[i], b[i + 4], 0xdd);
+      const __m512 even_bottom = _mm512_shuffle_f32x4(b[i + 8], b[i + 12], 0x88);
+      const __m512 odd_bottom = _mm512_shuffle_f32x4(b[i + 8], b[i + 12], 0xdd);
+      rows[i] = _mm512_shuffle_f32x4(even_top, even_bottom, 0x88);
+      rows[i + 4] = _mm512_shuffle_f32x4(odd_top, odd_bottom, 0x88);
+      rows[i + 8] = _mm512_shuffle_f32x4(even_top, even_bottom, 0xdd);
+      rows[i + 12] = _mm512_shuffle_f32x4(odd_top, odd_bottom, 0xdd);
+    }
+  } else
+#endif
+  {
+    transpose(rows, rows + Width);
+  }
+}
+
+}  // namespace dcnops::detail::inline DCNOPS_TARGET

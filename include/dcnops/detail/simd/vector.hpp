@@ -1,0 +1,158 @@
+// Vectors of any width up to the instruction set's. A width of 1 is a plain number, so the same
+// kernels serve channel tails and targets without SIMD.
+//
+// xsimd's scalar functions and the standard library's are shared between instruction sets, so
+// the kernels call neither.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+#include "dcnops/core/isa.hpp"
+#include "dcnops/detail/simd/xsimd.hpp"
+
+namespace dcnops::detail::inline DCNOPS_TARGET {
+
+inline constexpr Isa kernel_isa = Isa::DCNOPS_ISA;
+
+/// Floats in the widest vector.
+inline constexpr int lanes = kernel_isa == Isa::avx512   ? 16
+                             : kernel_isa == Isa::avx2   ? 8
+                             : kernel_isa == Isa::scalar ? 1
+                                                         : 4;
+
+/// The next width down: there are no vectors of two floats.
+constexpr int narrower(int width) noexcept { return width > 4 ? width / 2 : 1; }
+
+template <class T, int Width>
+struct VectorOf;
+
+template <class T>
+struct VectorOf<T, 1> {
+  using type = T;
+};
+
+template <class T, int Width>
+using Vector = typename VectorOf<T, Width>::type;
+
+template <int Width = lanes>
+using Floats = Vector<float, Width>;
+
+DCNOPS_INLINE float mul_add(float a, float b, float c) noexcept {
+#if DCNOPS_FLAG_FMA && defined(__GNUC__)
+  return __builtin_fmaf(a, b, c);  // as the vectors round, so that tails agree with them
+#else
+  return a * b + c;
+#endif
+}
+
+template <class T>
+DCNOPS_INLINE T select(bool condition, T yes, T no) noexcept {
+  return condition ? yes : no;
+}
+
+DCNOPS_INLINE bool any(bool condition) noexcept { return condition; }
+
+/// For values within the range of int32. Others give an unspecified result.
+DCNOPS_INLINE std::int32_t truncate(float x) noexcept {
+  return x > -0x1p30F && x < 0x1p30F ? static_cast<std::int32_t>(x) : 0;
+}
+
+DCNOPS_INLINE float to_float(std::int32_t i) noexcept { return static_cast<float>(i); }
+
+DCNOPS_INLINE float floor(float x) noexcept {
+  const float whole = to_float(truncate(x));
+  return whole > x ? whole - 1 : whole;
+}
+
+DCNOPS_INLINE std::int32_t round_to_int(float x) noexcept { return truncate(floor(x + 0.5F)); }
+
+DCNOPS_INLINE float from_bits(std::int32_t bits) noexcept { return __builtin_bit_cast(float, bits); }
+
+#ifndef XSIMD_NO_SUPPORTED_ARCHITECTURE
+
+template <class T, int Width>
+struct VectorOf {
+#if XSIMD_WITH_NEON64
+  using type = xsimd::batch<T, xsimd::neon64>;  // even where SVE has the same width
+#else
+  using type = xsimd::make_sized_batch_t<T, static_cast<std::size_t>(Width)>;
+#endif
+};
+
+template <class A>
+using FloatBatch = xsimd::batch<float, A>;
+template <class A>
+using IntBatch = xsimd::batch<std::int32_t, A>;
+
+// `select`, `any`, `floor` and `to_float` of batches are found in xsimd by their arguments.
+
+template <class A>
+DCNOPS_INLINE FloatBatch<A> mul_add(FloatBatch<A> a, FloatBatch<A> b, FloatBatch<A> c) noexcept {
+  return xsimd::fma(a, b, c);
+}
+
+template <class A>
+DCNOPS_INLINE IntBatch<A> truncate(FloatBatch<A> x) noexcept {
+  return xsimd::to_int(x);
+}
+
+template <class A>
+DCNOPS_INLINE IntBatch<A> round_to_int(FloatBatch<A> x) noexcept {
+#if XSIMD_WITH_NEON64
+  return vcvtnq_s32_f32(x);  // xsimd emulates it
+#else
+  return xsimd::nearbyint_as_int(x);
+#endif
+}
+
+template <class A>
+DCNOPS_INLINE FloatBatch<A> from_bits(IntBatch<A> bits) noexcept {
+  return xsimd::bitwise_cast<float>(bits);
+}
+
+#endif
+
+/// `x`, raised to `low`. NaN stays NaN, which a hardware maximum does not promise.
+template <class V>
+DCNOPS_INLINE V at_least(V x, V low) noexcept {
+  return select(x < low, low, x);
+}
+
+/// `x`, lowered to `high`. NaN stays NaN.
+template <class V>
+DCNOPS_INLINE V at_most(V x, V high) noexcept {
+  return select(x > high, high, x);
+}
+
+template <int Width = lanes>
+DCNOPS_INLINE Floats<Width> load(const float* from) noexcept {
+  if constexpr (Width == 1) {
+    float value;  // packed weights may have been moved to any address
+    std::memcpy(&value, static_cast<const void*>(from), sizeof value);
+    return value;
+  } else {
+    return Floats<Width>::load_unaligned(from);
+  }
+}
+
+template <int Width = lanes>
+DCNOPS_INLINE void store(float* to, Floats<Width> values) noexcept {
+  if constexpr (Width == 1) {
+    *to = values;
+  } else {
+    values.store_unaligned(to);
+  }
+}
+
+/// Starts moving the line at `address` into the level-2 cache. It never faults.
+DCNOPS_INLINE void prefetch([[maybe_unused]] std::uintptr_t address) noexcept {
+#if defined(__GNUC__)
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+#elif DCNOPS_X86
+  _mm_prefetch(reinterpret_cast<const char*>(address), _MM_HINT_T1);
+#endif
+}
+
+}  // namespace dcnops::detail::inline DCNOPS_TARGET

@@ -1,0 +1,25 @@
+// Includes xsimd, shielded from a host's `min` and `max` macros.
+#pragma once
+
+#pragma push_macro("min")
+#pragma push_macro("max")
+#undef min
+#undef max
+#if defined(__GNUC__) && !defined(__clang__)
+// GCC 12 warns about the deliberately undefined vectors in its own AVX-512 header.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+
+#include <xsimd/xsimd.hpp>
+
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic pop
+#endif
+#pragma pop_macro("max")
+#pragma pop_macro("min")
+
+#if XSIMD_VERSION_MAJOR < 14
+#error "dcnops needs xsimd 14 or later"
+#endif
