@@ -1,0 +1,112 @@
+"""The operators' values, in differentiable PyTorch that runs on any device."""
+
+from collections.abc import Sequence
+
+import torch
+import torchvision  # noqa: F401  Registers its operators.
+from torch import Tensor
+from torch.nn.functional import grid_sample
+
+from ._window import Window
+
+# Looked up once, because a swapped module points this name back at dcnops while it runs.
+TORCHVISION_KERNEL = torch.ops.torchvision.deform_conv2d
+
+
+def deform_conv(
+    x: Tensor,
+    offset: Tensor,
+    mask: Tensor | None,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    *,
+    window: Window,
+    groups: int,
+    offset_groups: int,
+) -> Tensor:
+    return TORCHVISION_KERNEL(
+        x,
+        weight,
+        offset,
+        x.new_zeros(x.shape[0], 1) if mask is None else mask,
+        x.new_zeros(weight.shape[0]) if bias is None else bias,
+        *window.stride,
+        *window.padding,
+        *window.dilation,
+        groups,
+        offset_groups,
+        mask is not None,
+    )
+
+
+def dcn_v3(
+    x: Tensor,
+    offset: Tensor,
+    mask: Tensor,
+    *,
+    window: Window,
+    offset_scale: float,
+    remove_center: bool,
+    softmax: bool,
+) -> Tensor:
+    """offset is [N,Ho,Wo,G,P,2] and mask is [N,Ho,Wo,G,P]."""
+    batch, rows, columns, groups, _ = mask.shape
+    center = (window.kernel[0] // 2, window.kernel[1] // 2)
+    taps = [(i, j) for j in range(window.kernel[1]) for i in range(window.kernel[0])]
+    if remove_center:
+        taps.remove(center)
+
+    def coordinate(axis: int, pixels: Tensor) -> Tensor:
+        half = window.reach(axis) // 2
+        spread = torch.stack([x.new_full((), t[axis] * window.dilation[axis] - half) for t in taps])
+        origin = pixels * window.stride[axis] + (half - window.padding[axis] + 0.5)
+        return (origin + offset_scale * (spread + offset[..., 1 - axis])) / x.shape[1 + axis]
+
+    v = coordinate(0, torch.arange(rows, dtype=x.dtype, device=x.device).view(-1, 1, 1, 1))
+    u = coordinate(1, torch.arange(columns, dtype=x.dtype, device=x.device).view(-1, 1, 1))
+    weights = mask.softmax(-1) if softmax else mask
+    y = _sample(
+        x.unflatten(3, (groups, -1)), torch.stack([u, v], -1).flatten(1, 2), weights.flatten(1, 2)
+    )
+    return y.reshape(batch, rows, columns, x.shape[3])
+
+
+def attention(
+    value: Tensor,
+    spatial_shapes: Tensor,
+    level_start_index: Tensor,
+    locations: Tensor,
+    weights: Tensor,
+    *,
+    points: Sequence[int],
+    softmax: bool,
+) -> Tensor:
+    locations, weights = locations.flatten(3, -2), weights.flatten(3)
+    if softmax:
+        weights = weights.softmax(-1)
+    levels = zip(
+        spatial_shapes.tolist(),
+        level_start_index.tolist(),
+        locations.split(points, 3),
+        weights.split(points, 3),
+        strict=True,
+    )
+    parts = [
+        _sample(value.narrow(1, start, height * width).unflatten(1, (height, width)), *sampling)
+        for (height, width), start, *sampling in levels
+    ]
+    return sum(parts[1:], parts[0]).flatten(2)
+
+
+def _sample(image: Tensor, locations: Tensor, weights: Tensor) -> Tensor:
+    """Sums bilinear samples of image [N,H,W,G,D] into [N,Q,G,D].
+
+    locations [N,Q,G,P,2] are (x, y), with 0 and 1 at the outer edges. weights are [N,Q,G,P].
+    """
+    batch, _, _, groups, _ = image.shape
+    grid = 2 * locations.transpose(1, 2).flatten(0, 1) - 1
+    # A NaN or infinite location counts for 0, like any other outside the image.
+    grid = torch.where(grid.abs() < 3, grid, -3.0)
+    samples = grid_sample(image.permute(0, 3, 4, 1, 2).flatten(0, 1), grid, align_corners=False)
+    total = (samples * weights.transpose(1, 2).flatten(0, 1).unsqueeze(1)).sum(-1)
+    return total.unflatten(0, (batch, groups)).permute(0, 3, 1, 2).contiguous()

@@ -1,0 +1,69 @@
+"""Runs an operator in PyTorch or, during an ONNX export, records it as one node."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+DOMAIN = "custom.op.dcn"
+OPSET = 1
+# TorchScript's exporter reads an attribute's type from the end of its name.
+_SUFFIXES = {int: "i", list: "i", float: "f"}
+
+
+@dataclass(frozen=True)
+class Node:
+    """One use of an operator. Its output has the type of its first input."""
+
+    op_type: str
+    attributes: dict[str, int | float | list[int]]
+    # The output's values, from the inputs in the node's order.
+    compute: Callable[..., Tensor]
+    # The output's shape, from the inputs' shapes. It may pick extents but not calculate with
+    # them, because TorchScript's exporter gives None for a dynamic one.
+    shape: Callable[..., Sequence[Any]]
+
+    def __call__(self, *inputs: Tensor) -> Tensor:
+        dtype = inputs[0].dtype
+        if not torch.onnx.is_in_onnx_export():
+            return self.evaluate(*inputs)
+        if dtype not in (torch.float32, torch.float16):
+            raise TypeError(f"{self.op_type} exports as float32 or float16, not as {dtype}")
+        tensors = [_cast(tensor, dtype) for tensor in inputs]
+        if torch.jit.is_tracing():
+            return _TorchScriptNode.apply(self, *tensors)
+        return torch.onnx.ops.symbolic(
+            f"{DOMAIN}::{self.op_type}",
+            tensors,
+            self.attributes,
+            dtype=dtype,
+            shape=self.shape(*(tensor.shape for tensor in tensors)),
+            version=OPSET,
+        )
+
+    def evaluate(self, *inputs: Tensor) -> Tensor:
+        """Computes in at least float32, as the kernels do: 16 bits are too few for a coordinate."""
+        dtype = inputs[0].dtype
+        wide = torch.float64 if dtype == torch.float64 else torch.float32
+        return _cast(self.compute(*(_cast(tensor, wide) for tensor in inputs)), dtype)
+
+
+def _cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    # A trace would record even a cast that changes nothing.
+    return tensor.to(dtype) if tensor.is_floating_point() and tensor.dtype != dtype else tensor
+
+
+class _TorchScriptNode(torch.autograd.Function):
+    @staticmethod
+    def forward(_context: Any, node: Node, *inputs: Tensor) -> Tensor:
+        return node.evaluate(*inputs)
+
+    @staticmethod
+    def symbolic(graph: Any, node: Node, *inputs: Any) -> Any:
+        attributes = {f"{k}_{_SUFFIXES[type(v)]}": v for k, v in node.attributes.items()}
+        output = graph.op(f"{DOMAIN}::{node.op_type}", *inputs, **attributes)
+        # Later operators may need the rank or the channel count to export at all.
+        shapes = [value.type().varyingSizes() for value in inputs]
+        return output.setType(inputs[0].type().with_sizes(list(node.shape(*shapes))))

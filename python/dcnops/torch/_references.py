@@ -1,0 +1,55 @@
+"""Finds the global names that a module's forward pass can use."""
+
+import inspect
+import sys
+from collections.abc import Iterator
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+Namespace = dict[str, Any]
+
+_LIBRARIES = sys.stdlib_module_names | {"dcnops", "numpy", "torch"}
+
+
+def references(module_class: type) -> Iterator[tuple[Namespace, str]]:
+    """Each (namespace, name) mentioned by `forward`, or by a method or function that it leads to.
+
+    Dotted names such as torchvision.ops.deform_conv2d are followed through their modules.
+    """
+    classes = module_class.__mro__
+    pending = [vars(owner).get("forward") for owner in classes]
+    seen = set()
+    while pending:
+        function = pending.pop()
+        if isinstance(function, staticmethod | classmethod):
+            function = function.__func__
+        if not isinstance(function, FunctionType) or function in seen:
+            continue
+        seen.add(function)
+        pending.append(inspect.unwrap(function))
+        if function.__globals__.get("__name__", "").partition(".")[0] in _LIBRARIES:
+            continue
+        names = _names(function.__code__)
+        pending += [vars(owner).get(name) for owner in classes for name in names]
+        for namespace in _namespaces(function.__globals__, names):
+            for name in names & namespace.keys():
+                pending.append(namespace[name])
+                yield namespace, name
+
+
+def _names(code: CodeType) -> set[str]:
+    nested = (_names(constant) for constant in code.co_consts if isinstance(constant, CodeType))
+    return set(code.co_names).union(*nested)
+
+
+def _namespaces(start: Namespace, names: set[str]) -> list[Namespace]:
+    """`start`, and those of the modules that the names lead to, also by an import in the code."""
+    found = {id(start): start}
+    pending = [start, sys.modules]
+    while pending:
+        namespace = pending.pop()
+        for value in map(namespace.get, names):
+            if isinstance(value, ModuleType) and id(vars(value)) not in found:
+                found[id(vars(value))] = vars(value)
+                pending.append(vars(value))
+    return list(found.values())
