@@ -47,6 +47,8 @@ class Yolo(nn.Module):
         self.net = DetectionModel("yolo11n.yaml", verbose=False)
         head = self.net.model[-1]
         head.export = True
+        for branch in head.cv3:
+            nn.init.zeros_(branch[-1].bias)  # Untrained, every score would be nearly 0.
         blocks = [m.cv2 for m in self.net.model[NECK_AND_HEAD].modules() if type(m) is Bottleneck]
         for block in blocks + [branch[1] for branch in head.cv2]:
             block.conv = layer(block.conv)

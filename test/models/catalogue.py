@@ -10,6 +10,7 @@ import deform_conv2d_onnx_exporter
 import networks
 import numpy as np
 import torch
+from torch.onnx._internal.torchscript_exporter._type_utils import JitScalarType
 from yolo_dcn import imitate_training
 
 SHARED = Path(__file__).parents[3] / "shared" / "data"
@@ -18,18 +19,12 @@ _OPERATOR = "torchvision::deform_conv2d"
 
 @contextmanager
 def _as_standard_node():
-    """The node that the dynamo exporter writes, from the exporter that takes a tenth of the time."""
+    """The node that the dynamo exporter writes, but from the quicker TorchScript one."""
 
     @torch.onnx.symbolic_helper.parse_args(*"vvvvviiiiiiiib")
-    def symbolic(graph, x, weight, offset, mask, bias, *settings):
-        node = graph.op(
-            "DeformConv",
-            *(x, weight, offset, bias, mask),
-            strides_i=settings[0:2],
-            pads_i=settings[2:4] * 2,
-            dilations_i=settings[4:6],
-        )
-        return node
+    def symbolic(graph, x, weight, offset, mask, bias, sh, sw, ph, pw, dh, dw, _g, _og, _masked):
+        window = {"strides_i": [sh, sw], "pads_i": [ph, pw] * 2, "dilations_i": [dh, dw]}
+        return graph.op("DeformConv", x, weight, offset, bias, mask, **window)
 
     torch.onnx.register_custom_op_symbolic(_OPERATOR, symbolic, 19)
     yield
@@ -38,6 +33,8 @@ def _as_standard_node():
 
 @contextmanager
 def _as_gathers():
+    # The package looks for this class where it was before PyTorch 2.9.
+    deform_conv2d_onnx_exporter.JitScalarType = JitScalarType
     deform_conv2d_onnx_exporter.register_deform_conv2d_onnx_op()
     yield
     torch.onnx.unregister_custom_op_symbolic(_OPERATOR, 12)
