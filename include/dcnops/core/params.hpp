@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <optional>
 
+#include "dcnops/core/target.hpp"
+
 namespace dcnops {
 
 /// What a sample near or beyond the edge of the map gives.
@@ -12,6 +14,15 @@ enum class Border {
   clamp,         ///< the coordinate moves to the edge: GridSample's `border`
   clamp_inside,  ///< 0 outside [0, size), else as `clamp`: OpenVINO's default, MXNet's DCNv1
 };
+
+/// Calls `function.operator()<border>()`, for a border that is known only at run time. An
+/// operator's type does not depend on its border, so `function` can return one.
+template <class Function>
+DCNOPS_INLINE constexpr auto with_border(Border border, Function function) {
+  if (border == Border::clamp) return function.template operator()<Border::clamp>();
+  if (border == Border::clamp_inside) return function.template operator()<Border::clamp_inside>();
+  return function.template operator()<Border::zero>();
+}
 
 /// Applied to an operator's output. Those with parameters read them from `activation_alpha` and
 /// `activation_beta`; giving one that the activation does not use is an error.

@@ -23,7 +23,7 @@ struct Shape {
 };
 
 /// Distances between neighbours, in elements. All zero means dense. The layout's innermost stride
-/// (`w` for NCHW, `c` for NHWC) must be 1.
+/// (`w` for NCHW, `c` for NHWC) must be 1, and the others positive; an input's `n` may be 0.
 struct Strides {
   std::int64_t n = 0, c = 0, h = 0, w = 0;
 
@@ -45,6 +45,11 @@ struct View {
 
 struct SequenceShape {
   std::int64_t n = 0, length = 0, c = 0;
+
+  [[nodiscard]] DCNOPS_INLINE constexpr std::size_t size() const noexcept {
+    return Shape{n, c, 1, length}.size();
+  }
+  DCNOPS_INLINE constexpr bool operator==(const SequenceShape&) const noexcept = default;
 };
 
 /// In elements; channels are adjacent. Both zero means dense.
@@ -63,6 +68,11 @@ struct SequenceView {
 /// What an operator needs for one input shape and task count.
 struct Plan {
   Shape output{};
+  std::size_t workspace_bytes = 0;
+};
+
+struct SequencePlan {
+  SequenceShape output{};
   std::size_t workspace_bytes = 0;
 };
 

@@ -5,7 +5,7 @@
 
 namespace dcnops::detail {
 
-template <class Kernels, Isa>
+template <class Kernels, class T, Isa>
 const Kernels* dispatched_kernels() noexcept;
 
 }  // namespace dcnops::detail

@@ -7,18 +7,17 @@
 
 namespace dcnops::detail {
 
-template <class Kernels, Isa>
+template <class Kernels, class T, Isa>
 const Kernels* dispatched_kernels() noexcept {
-  return &Table<Kernels>::kernels;
+  return &Table<Kernels, T>::kernels;
 }
 
-template const ConvKernels<float>* dispatched_kernels<ConvKernels<float>, kernel_isa>() noexcept;
-template const ConvKernels<half>* dispatched_kernels<ConvKernels<half>, kernel_isa>() noexcept;
-template const SumKernels<float>* dispatched_kernels<SumKernels<float>, kernel_isa>() noexcept;
-template const SumKernels<half>* dispatched_kernels<SumKernels<half>, kernel_isa>() noexcept;
-template const ActivationKernels<float>*
-dispatched_kernels<ActivationKernels<float>, kernel_isa>() noexcept;
-template const ActivationKernels<half>*
-dispatched_kernels<ActivationKernels<half>, kernel_isa>() noexcept;
+#define DCNOPS_DEFINE_KERNELS(Kernels)                                               \
+  template const Kernels* dispatched_kernels<Kernels, float, kernel_isa>() noexcept; \
+  template const Kernels* dispatched_kernels<Kernels, half, kernel_isa>() noexcept
+
+DCNOPS_DEFINE_KERNELS(ConvKernels);
+DCNOPS_DEFINE_KERNELS(SumKernels);
+DCNOPS_DEFINE_KERNELS(ActivationKernels);
 
 }  // namespace dcnops::detail

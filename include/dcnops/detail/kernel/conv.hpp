@@ -84,7 +84,7 @@ class PanelRange {
 template <class T>
 void convolve(const Job& job, const Work& work, std::byte* memory) noexcept {
   auto& scratch = *reinterpret_cast<ConvScratch*>(memory);
-  scratch.tap_maker.reset(job.pattern, work);
+  scratch.tap_maker.reset(job, work);
   const std::int64_t panels = divide_up(PanelRange<T>::group_outputs(job), panel_outputs);
   for (std::int64_t group = work.first / panels; group * panels < work.last; ++group) {
     const std::int64_t first = larger<std::int64_t>(work.first - group * panels, 0);

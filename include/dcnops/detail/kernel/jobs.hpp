@@ -50,16 +50,18 @@ struct Point {
 
 enum class Weighting { none, plain, sigmoid, softmax };
 
+struct Job;
+
 /// Where an operator samples, and with what weight.
 struct Pattern {
-  Field offsets, weights;
-  std::int64_t offsets_per_group, weights_per_group;  // channels from one group to the next
+  Field offsets{}, weights{};
+  std::int64_t offsets_per_group = 0, weights_per_group = 0;  // channels from a group to the next
   Weighting weighting;
   Border border;
   Size2 stride;
   std::int64_t points;
   // The operator's offset convention: writes points [first, first + count).
-  void (*describe)(const void* context, std::int64_t first, int count, Point* points) noexcept;
+  void (*describe)(const Job& job, std::int64_t first, int count, Point* points) noexcept;
   const void* context;
 };
 
@@ -70,11 +72,11 @@ struct ActivationJob {
 
 /// One call of a sampling operator.
 struct Job {
-  Source source;
-  Pattern pattern;
-  const float* packed;  // the weights, if it has any
-  Field output;
-  ActivationJob activation;
+  Source source{};
+  Pattern pattern{};
+  const float* packed = nullptr;  // the weights, if it has any
+  Field output{};
+  ActivationJob activation{};
 };
 
 /// Consecutive pixels, in row order, of the strip of columns [left, left + width).
@@ -84,7 +86,7 @@ struct Tile {
   int pixels;
 };
 
-/// What one task takes at a time: a range of a tile's output panels or slices.
+/// What one task takes at a time: a range of a tile's parts, which are panels or slices.
 struct Work {
   Tile tile;
   Tile next;  // the tile that is likely to follow, for prefetching
@@ -93,36 +95,33 @@ struct Work {
 
 /// One way to reduce the samples of a tile. `scratch` is aligned to a cache line.
 struct Reducer {
+  void (*copy_to_slabs)(const Source& from, const Tile& tile, void* slabs) noexcept;
   void (*run)(const Job& job, const Work& work, std::byte* scratch) noexcept;
   std::size_t scratch_bytes;
+  std::size_t part_bytes;  // further scratch for each part in a Work's range
 };
 
-/// The kernels of v3, v4, attention and sampling.
-template <class T>
+/// The kernels of v3, v4, attention and sampling, for one scalar type.
 struct SumKernels {
   Isa isa;
-  void (*copy_to_slabs)(const Source& from, const Tile& tile, void* slabs) noexcept;
   Reducer sum;
 };
 
-/// The kernels of v1 and v2.
-template <class T>
+/// The kernels of v1 and v2, for one scalar type.
 struct ConvKernels {
   Isa isa;
-  void (*copy_to_slabs)(const Source& from, const Tile& tile, void* slabs) noexcept;
   Reducer dense, depthwise;
   int lanes;
-  int panel_outputs;            // a panel of packed weights serves this many outputs, or fewer
-  std::size_t panel_sum_bytes;  // scratch for each panel of a Work, beyond `dense.scratch_bytes`
+  int panel_outputs;  // a panel of packed weights serves this many outputs, or fewer
   // to[c * to_stride + r] = from[r * from_stride + c], for packing.
   void (*transpose)(const void* from, bool is_half, std::int64_t from_stride, std::int64_t rows,
                     std::int64_t columns, float* to, std::int64_t to_stride) noexcept;
 };
 
-template <class T>
 struct ActivationKernels {
   Isa isa;
-  void (*activate)(const T* from, T* to, std::int64_t count, const ActivationJob& job) noexcept;
+  void (*activate)(const void* from, void* to, std::int64_t count,
+                   const ActivationJob& job) noexcept;
 };
 
 }  // namespace dcnops::detail

@@ -81,7 +81,7 @@ void sum_slice(const Job& job, const Slice& slice, int pixels, SumScratch& scrat
 template <class T, bool Depthwise>
 void sum_samples(const Job& job, const Work& work, std::byte* memory) noexcept {
   auto& scratch = *reinterpret_cast<SumScratch*>(memory);
-  scratch.tap_maker.reset(job.pattern, work);
+  scratch.tap_maker.reset(job, work);
   const Source& source = job.source;
   const std::int64_t group = source.offset_group_channels;
   const auto first_channel = [&](std::int64_t slice) {

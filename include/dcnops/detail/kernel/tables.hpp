@@ -17,35 +17,39 @@ inline void transpose_to_float(const void* from, bool is_half, std::int64_t from
   is_half ? transpose(static_cast<const half*>(from)) : transpose(static_cast<const float*>(from));
 }
 
-template <class Kernels>
+template <class T>
+void activate_untyped(const void* from, void* to, std::int64_t count,
+                      const ActivationJob& job) noexcept {
+  activate(static_cast<const T*>(from), static_cast<T*>(to), count, job);
+}
+
+template <class Kernels, class T>
 struct Table;
 
 template <class T>
-struct Table<SumKernels<T>> {
-  static constexpr SumKernels<T> kernels{
+struct Table<SumKernels, T> {
+  static constexpr SumKernels kernels{
       .isa = kernel_isa,
-      .copy_to_slabs = copy_to_slabs<T>,
-      .sum = {sum_samples<T, false>, sizeof(SumScratch)},
+      .sum = {copy_to_slabs<T>, sum_samples<T, false>, sizeof(SumScratch), 0},
   };
 };
 
 template <class T>
-struct Table<ConvKernels<T>> {
-  static constexpr ConvKernels<T> kernels{
+struct Table<ConvKernels, T> {
+  static constexpr ConvKernels kernels{
       .isa = kernel_isa,
-      .copy_to_slabs = copy_to_slabs<T>,
-      .dense = {convolve<T>, sizeof(ConvScratch)},
-      .depthwise = {sum_samples<T, true>, sizeof(SumScratch)},
+      .dense = {copy_to_slabs<T>, convolve<T>, sizeof(ConvScratch),
+                sizeof(float) * tile_pixels* panel_outputs},
+      .depthwise = {copy_to_slabs<T>, sum_samples<T, true>, sizeof(SumScratch), 0},
       .lanes = lanes,
       .panel_outputs = panel_outputs,
-      .panel_sum_bytes = sizeof(float) * tile_pixels * panel_outputs,
       .transpose = transpose_to_float,
   };
 };
 
 template <class T>
-struct Table<ActivationKernels<T>> {
-  static constexpr ActivationKernels<T> kernels{.isa = kernel_isa, .activate = activate<T>};
+struct Table<ActivationKernels, T> {
+  static constexpr ActivationKernels kernels{.isa = kernel_isa, .activate = activate_untyped<T>};
 };
 
 }  // namespace dcnops::detail::inline DCNOPS_TARGET

@@ -65,7 +65,9 @@ DCNOPS_INLINE void store_corners(Indices row, Indices column, const Map& map, Ta
 /// Makes the taps of one tile. It lives in a task's scratch memory.
 class TapMaker {
  public:
-  void reset(const Pattern& pattern, const Work& work) noexcept {
+  void reset(const Job& job, const Work& work) noexcept {
+    const Pattern& pattern = job.pattern;
+    job_ = &job;
     pattern_ = &pattern;
     pixels_ = work.tile.pixels;
     offsets_.reset(pattern.offsets, work);
@@ -118,7 +120,7 @@ class TapMaker {
     const std::int64_t first = index & -std::int64_t{described_points};
     if (first != described_) {
       const auto count = smaller<std::int64_t>(described_points, pattern_->points - first);
-      pattern_->describe(pattern_->context, first, static_cast<int>(count), points_);
+      pattern_->describe(*job_, first, static_cast<int>(count), points_);
       described_ = first;
     }
     return points_[index - first];
@@ -209,6 +211,7 @@ class TapMaker {
   alignas(64) float base_y_[tile_pixels + max_lanes], base_x_[tile_pixels + max_lanes];
   alignas(64) float weight_[tile_pixels], peak_[tile_pixels], total_[tile_pixels];
   Point points_[described_points];
+  const Job* job_;
   const Pattern* pattern_;
   PlaneCache* weights_;
   std::int64_t described_, softmax_group_;

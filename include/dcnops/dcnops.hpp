@@ -1,0 +1,10 @@
+// Every operator. The executors in thread_pool.hpp and openmp.hpp are included separately.
+#pragma once
+
+#include "dcnops/dcn_v3.hpp"
+#include "dcnops/deform_attention.hpp"
+#include "dcnops/deform_conv.hpp"
+#include "dcnops/isa.hpp"
+#include "dcnops/sample.hpp"
+#include "dcnops/swish.hpp"
+#include "dcnops/version.hpp"

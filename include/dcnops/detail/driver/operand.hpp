@@ -1,0 +1,152 @@
+// Checks the caller's views and buffers, and turns views into the kernels' fields.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+#include "dcnops/core/half.hpp"
+#include "dcnops/detail/driver/limits.hpp"
+
+namespace dcnops::detail::inline DCNOPS_TARGET {
+
+/// A named range of the caller's memory.
+struct Buffer {
+  const char* name;
+  const void* data;
+  std::size_t bytes;
+};
+
+template <class T>
+DCNOPS_INLINE Buffer buffer(const char* name, std::span<T> span) noexcept {
+  return {name, span.data(), span.size() * sizeof(T)};
+}
+
+inline Status check_size(const Buffer& buffer, std::size_t bytes, std::size_t unit = 1) noexcept {
+  if (buffer.bytes < bytes) {
+    return error(StatusCode::buffer_too_small, buffer.name, ": needs ", bytes / unit,
+                 unit == 1 ? " bytes" : " elements", ", but the span has ", buffer.bytes / unit);
+  }
+  if (buffer.data != nullptr || bytes == 0) return {};
+  return error(StatusCode::invalid_argument, buffer.name, ": the span's pointer is null");
+}
+
+inline Status check_apart(const Buffer& written, const Buffer& other) noexcept {
+  const auto a = reinterpret_cast<std::uintptr_t>(written.data);
+  const auto b = reinterpret_cast<std::uintptr_t>(other.data);
+  const std::uintptr_t begin = larger(a, b);
+  const std::uintptr_t end = smaller(a + written.bytes, b + other.bytes);
+  if (begin >= end) return {};
+  return error(StatusCode::overlap, written.name, ": must not overlap ", other.name, ", but ",
+               end - begin, " of its ", written.bytes, " bytes do");
+}
+
+/// A view without its types. `resolve` fills in the strides and narrows the buffer to what they
+/// reach.
+struct Operand {
+  Buffer buffer;
+  Field field;
+  bool is_output, is_sequence;
+
+  [[nodiscard]] std::size_t element_bytes() const noexcept { return field.is_half ? 2 : 4; }
+
+  /// Whether an optional view was left at its default.
+  [[nodiscard]] bool absent() const noexcept { return buffer.bytes == 0 && field.shape == Shape{}; }
+};
+
+template <class T, Layout L>
+DCNOPS_INLINE Operand operand(const char* name, const View<T, L>& view) noexcept {
+  using Element = std::remove_const_t<T>;
+  const Field field{const_cast<Element*>(view.data.data()), view.shape, view.strides,
+                    std::is_same_v<Element, half>, L == Layout::nchw};
+  return {buffer(name, view.data), field, !std::is_const_v<T>, false};
+}
+
+template <class T>
+DCNOPS_INLINE Operand operand(const char* name, const SequenceView<T>& view) noexcept {
+  const SequenceStrides& s = view.strides;
+  const Strides strides = s.n == 0 && s.length == 0 ? Strides{} : Strides{s.n, 1, 1, s.length};
+  Operand result = operand(name, View<T, Layout::nhwc>{view.data, as_row(view.shape), strides});
+  result.is_sequence = true;
+  return result;
+}
+
+constexpr SequenceShape as_sequence(const Shape& s) noexcept { return {s.n, s.w, s.c}; }
+
+inline Status shape_error(const Operand& operand, const Shape& expected) noexcept {
+  const auto describe = [&](const char* order, auto wanted, auto actual) {
+    return error(StatusCode::shape_mismatch, operand.buffer.name, ": the shape ", order,
+                 " must be ", wanted, ", but is ", actual);
+  };
+  const Shape& actual = operand.field.shape;
+  if (!operand.is_sequence) return describe("(n, c, h, w)", expected, actual);
+  return describe("(n, length, c)", as_sequence(expected), as_sequence(actual));
+}
+
+/// One dimension of a view.
+struct Axis {
+  const char* name;
+  std::int64_t extent;
+  std::int64_t* stride;
+};
+
+/// Checks that no two elements of an output share an address.
+inline Status check_distinct(const Operand& output, const Axis (&axes)[4]) noexcept {
+  for (const Axis& axis : axes) {
+    std::int64_t inner = 1;
+    for (const Axis& other : axes) {
+      if (&other != &axis && *other.stride <= *axis.stride) {
+        inner += (other.extent - 1) * *other.stride;
+      }
+    }
+    if (axis.extent > 1 && *axis.stride < inner) {
+      return error(StatusCode::overlap, output.buffer.name, ": stride ", axis.name,
+                   " must be at least ", inner, " to keep the elements apart, but is ",
+                   *axis.stride);
+    }
+  }
+  return {};
+}
+
+/// Checks a view against its expected shape, whose extents are within the limit.
+inline Status resolve(Operand& operand, const Shape& expected) noexcept {
+  Field& field = operand.field;
+  const char* const name = operand.buffer.name;
+  if (!(field.shape == expected)) return shape_error(operand, expected);
+  if (expected.n == 0 || expected.c == 0 || expected.h == 0 || expected.w == 0) {
+    operand.buffer.bytes = 0;
+    return {};
+  }
+
+  const bool dense = field.strides == Strides{};
+  const Axis n{"n", expected.n, &field.strides.n};
+  const Axis c{"c", expected.c, &field.strides.c};
+  const Axis h{"h", expected.h, &field.strides.h};
+  const Axis w{operand.is_sequence ? "length" : "w", expected.w, &field.strides.w};
+  const Axis axes[4] = {field.planar ? w : c, field.planar ? h : w, field.planar ? c : h, n};
+  std::int64_t dense_stride = 1;
+  std::int64_t elements = 1;
+  for (const Axis& axis : axes) {
+    std::int64_t& stride = *axis.stride;
+    if (dense || axis.extent == 1) stride = dense_stride;
+    const bool innermost = &axis == &axes[0];
+    const int least = &axis == &axes[3] && !operand.is_output ? 0 : 1;
+    if (stride < least || (innermost && stride != 1)) {
+      return error(StatusCode::invalid_argument, name, ": stride ", axis.name, " must be ",
+                   innermost ? "" : "at least ", least, ", but is ", stride);
+    }
+    elements += capped_product(stride, axis.extent - 1);
+    dense_stride = capped_product(stride, axis.extent);
+  }
+  if (elements >= element_limit) {
+    return error(StatusCode::too_large, name, ": must reach fewer than ", element_limit,
+                 " elements, but has shape ", expected, " and strides ", field.strides);
+  }
+  if (operand.is_output) DCNOPS_TRY(check_distinct(operand, axes));
+  const std::size_t bytes = to_size(elements) * operand.element_bytes();
+  DCNOPS_TRY(check_size(operand.buffer, bytes, operand.element_bytes()));
+  operand.buffer.bytes = bytes;
+  return {};
+}
+
+}  // namespace dcnops::detail::inline DCNOPS_TARGET

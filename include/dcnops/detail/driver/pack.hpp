@@ -1,0 +1,159 @@
+// The packed weights of v1 and v2: a header, padding up to a cache line, and floats.
+//
+// Dense layers have, for each weight group, panels of outputs, padded with zeros to whole vectors.
+// A panel is [1 + depth][outputs]: the bias, then the weights in the order in which the kernel
+// gathers its columns: by slice, then point, then channel.
+// Depthwise layers have one panel, [1 + points][channels], and a vector of slack.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#include "dcnops/detail/driver/execute.hpp"
+#include "dcnops/detail/driver/specs.hpp"
+
+namespace dcnops::detail::inline DCNOPS_TARGET {
+
+inline bool is_depthwise(const ConvSpec& spec) noexcept {
+  return spec.weights.c == 1 && spec.weights.n == spec.params.groups;
+}
+
+/// How a dense layer's channels are sliced.
+inline Source dense_source(const ConvSpec& spec) noexcept {
+  const std::int64_t channels = spec.weights.c * spec.params.groups;
+  return {{}, true, slice_channels, channels / spec.params.offset_groups, spec.weights.c};
+}
+
+/// Everything that the order of the floats depends on, and where they start.
+struct PackedHeader {
+  static constexpr std::uint32_t expected_magic = 0x706e6364;  // "dcnp"
+
+  std::uint32_t magic;
+  Isa isa;
+  Shape weights;
+  std::int64_t groups, offset_groups;
+  std::uint64_t padding;
+};
+
+/// Capped at `element_limit`.
+inline std::int64_t packed_floats(const ConvSpec& spec) noexcept {
+  const Shape& w = spec.weights;
+  const std::int64_t groups = spec.params.groups;
+  const std::int64_t rows = 1 + w.c * w.h * w.w;
+  if (is_depthwise(spec)) return rows * w.n + max_lanes;
+  return capped_product(groups * round_up(w.n / groups, spec.kernels->lanes), rows);
+}
+
+inline std::size_t packed_bytes(const ConvSpec& spec) noexcept {
+  if (spec.kernels == nullptr) return 0;
+  return sizeof(PackedHeader) + cache_line + to_size(packed_floats(spec)) * sizeof(float);
+}
+
+/// Weights and a bias of one type. The bias may be empty.
+struct Unpacked {
+  Buffer weights, bias;
+  bool is_half;
+
+  [[nodiscard]] std::size_t element_bytes() const noexcept { return is_half ? 2 : 4; }
+};
+
+template <class T>
+DCNOPS_INLINE Unpacked unpacked(std::span<const T> weights, std::span<const T> bias) noexcept {
+  return {buffer("weights", weights), buffer("bias", bias), sizeof(T) == 2};
+}
+
+inline Status check_unpacked(const ConvSpec& spec, const Unpacked& from) noexcept {
+  const auto check = [element = from.element_bytes()](const Buffer& given, std::size_t count) {
+    if (given.bytes <= count * element) return check_size(given, count * element, element);
+    return error(StatusCode::shape_mismatch, given.name, ": must have ", count,
+                 " elements, but has ", given.bytes / element);
+  };
+  DCNOPS_TRY(check(from.weights, spec.weights.size()));
+  return from.bias.bytes == 0 ? Status{} : check(from.bias, to_size(spec.weights.n));
+}
+
+/// Packs `outputs` outputs of one weight group, from `first_output` on, into rows of `width`.
+inline void pack_panel(const ConvSpec& spec, const Unpacked& from, std::int64_t group,
+                       std::int64_t first_output, std::int64_t outputs, float* to,
+                       std::int64_t width) noexcept {
+  const std::int64_t points = spec.weights.h * spec.weights.w;
+  const std::int64_t channels = spec.weights.c;
+  const auto transpose = [&](const Buffer& source, std::int64_t index, std::int64_t stride,
+                             std::int64_t columns, float* rows, std::int64_t row_stride) {
+    const auto* const first =
+        static_cast<const std::byte*>(source.data) + to_size(index) * from.element_bytes();
+    spec.kernels->transpose(first, from.is_half, stride, outputs, columns, rows, row_stride);
+  };
+  if (from.bias.bytes != 0) transpose(from.bias, first_output, 1, 1, to, width);
+  const Source source = dense_source(spec);
+  for (std::int64_t first = 0; first < channels;) {
+    const std::int64_t slice = slice_width(source, group * channels + first);
+    for (std::int64_t c = 0; c < slice; ++c) {
+      transpose(from.weights, (first_output * channels + first + c) * points, channels * points,
+                points, to + (1 + first * points + c) * width, slice * width);
+    }
+    first += slice;
+  }
+}
+
+inline Status pack(const ConvSpec& spec, const Unpacked& from,
+                   std::span<std::byte> packed) noexcept {
+  DCNOPS_TRY(check_unpacked(spec, from));
+  DCNOPS_TRY(check_size(buffer("packed", packed), packed_bytes(spec)));
+  const Buffer used{"packed", packed.data(), packed_bytes(spec)};
+  DCNOPS_TRY(check_apart(used, from.weights));
+  DCNOPS_TRY(check_apart(used, from.bias));
+
+  std::memset(packed.data(), 0, used.bytes);
+  std::byte* const body = packed.data() + sizeof(PackedHeader);
+  const Shape& w = spec.weights;
+  const std::int64_t groups = spec.params.groups;
+  const PackedHeader header{PackedHeader::expected_magic, spec.kernels->isa,  w, groups,
+                            spec.params.offset_groups,    to_alignment(body)};
+  std::memcpy(packed.data(), &header, sizeof header);
+  auto* to = reinterpret_cast<float*>(body + header.padding);
+  if (is_depthwise(spec)) {
+    pack_panel(spec, from, 0, 0, w.n, to, w.n);
+    return {};
+  }
+  const std::int64_t outputs = w.n / groups;
+  for (std::int64_t group = 0; group < groups; ++group) {
+    for (std::int64_t first = 0; first < outputs; first += spec.kernels->panel_outputs) {
+      const auto used_outputs = smaller<std::int64_t>(spec.kernels->panel_outputs, outputs - first);
+      const std::int64_t width = round_up(used_outputs, spec.kernels->lanes);
+      pack_panel(spec, from, group, group * outputs + first, used_outputs, to, width);
+      to += width * (1 + w.c * w.h * w.w);
+    }
+  }
+  return {};
+}
+
+/// Checks that `packed` was packed by an operator like this one, and finds its floats.
+inline Result<const float*> open_packed(const ConvSpec& spec, const Buffer& packed) noexcept {
+  PackedHeader header{};
+  if (packed.bytes < sizeof header || packed.data == nullptr) {
+    return check_size(packed, packed_bytes(spec));
+  }
+  std::memcpy(&header, packed.data, sizeof header);
+  if (header.magic != PackedHeader::expected_magic || header.padding >= cache_line) {
+    return error(StatusCode::wrong_packing, "packed: holds no packed weights; call pack first");
+  }
+  if (header.isa != spec.kernels->isa) {
+    return error(StatusCode::wrong_packing, "packed: was packed for ", isa_name(header.isa),
+                 ", but this operator runs on ", isa_name(spec.kernels->isa), "; pack it again");
+  }
+  const DeformConvParams& params = spec.params;
+  if (!(header.weights == spec.weights) || header.groups != params.groups ||
+      header.offset_groups != params.offset_groups) {
+    return error(StatusCode::wrong_packing, "packed: holds weights ", header.weights, " in ",
+                 header.groups, " groups and ", header.offset_groups,
+                 " offset groups, but this operator has ", spec.weights, " in ", params.groups,
+                 " and ", params.offset_groups);
+  }
+  DCNOPS_TRY(check_size(packed, packed_bytes(spec)));
+  const auto* const body = static_cast<const std::byte*>(packed.data) + sizeof header;
+  return reinterpret_cast<const float*>(body + header.padding);
+}
+
+}  // namespace dcnops::detail::inline DCNOPS_TARGET

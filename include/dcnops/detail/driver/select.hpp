@@ -1,0 +1,62 @@
+// Chooses the kernels: this translation unit's, or with run-time dispatch the widest for the CPU.
+#pragma once
+
+#include "dcnops/detail/driver/error.hpp"
+
+#ifdef DCNOPS_DISPATCH
+#include "dcnops/detail/dispatch/declare.hpp"
+#include "dcnops/detail/simd/cpu.hpp"
+#else
+#include "dcnops/detail/kernel/tables.hpp"
+#endif
+
+namespace dcnops::detail::inline DCNOPS_TARGET {
+
+#ifdef DCNOPS_DISPATCH
+
+inline Isa chosen_isa(Isa max_isa) noexcept {
+  const Isa cpu = cpu_isa();
+  if (max_isa >= cpu) return cpu;
+  if (!DCNOPS_X86 || max_isa < Isa::sse2) return Isa::scalar;
+  return max_isa == Isa::neon ? Isa::sse2 : max_isa;
+}
+
+template <class Kernels, class T>
+const Kernels* kernels_for([[maybe_unused]] Isa isa) noexcept {
+#if DCNOPS_X86
+  if (isa == Isa::avx512) return dispatched_kernels<Kernels, T, Isa::avx512>();
+  if (isa == Isa::avx2) return dispatched_kernels<Kernels, T, Isa::avx2>();
+  if (isa == Isa::sse2) return dispatched_kernels<Kernels, T, Isa::sse2>();
+#elif defined(__aarch64__) || defined(_M_ARM64)
+  if (isa == Isa::neon) return dispatched_kernels<Kernels, T, Isa::neon>();
+#endif
+  return dispatched_kernels<Kernels, T, Isa::scalar>();
+}
+
+#else
+
+inline Isa chosen_isa(Isa) noexcept { return kernel_isa; }
+
+template <class Kernels, class T>
+const Kernels* kernels_for(Isa) noexcept {
+  return &Table<Kernels, T>::kernels;
+}
+
+#endif
+
+template <class Kernels, class T>
+Result<const Kernels*> select_kernels(Isa max_isa) noexcept {
+  const Isa isa = chosen_isa(max_isa);
+  if (isa <= max_isa) return kernels_for<Kernels, T>(isa);
+  return error(StatusCode::unsupported_isa, "max_isa: is ", isa_name(max_isa),
+               ", but this build has only ", isa_name(isa),
+               " kernels; dcnops_enable_dispatch adds the others");
+}
+
+/// A default-constructed operator, such as the one in a failed Result, has no kernels.
+inline Status check_made(const void* kernels) noexcept {
+  if (kernels != nullptr) return {};
+  return {StatusCode::invalid_argument, "operator: is empty; check the status of its make call"};
+}
+
+}  // namespace dcnops::detail::inline DCNOPS_TARGET
