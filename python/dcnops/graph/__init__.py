@@ -1,0 +1,1 @@
+"""What every rewrite shares: reading a graph, knowing its shapes, and editing it."""

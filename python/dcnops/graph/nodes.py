@@ -1,0 +1,101 @@
+"""The nodes of our own domain, with their attributes in canonical spelling."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import onnx_ir as ir
+
+from dcnops.graph.query import attributes
+
+DOMAIN = "custom.op.dcn"
+
+Shape = tuple[Any, ...]
+"""Each size is an int, or None where it is unknown or changes with the input."""
+
+ROLES = {
+    "DeformableConv": ("x", "offset", "weight", "bias"),
+    "DCNv2": ("x", "offset", "mask", "weight", "bias"),
+    "DCNv2Packed": ("x", "offset_mask", "weight", "bias"),
+    "DCNv3": ("x", "offset", "mask"),
+    "DCNv4": ("x", "offset_mask"),
+    "DeformableAttention": ("x", "spatial_shapes", "level_start_index", "locations", "weights"),
+    "Swish": ("x",),
+    "HardSwish": ("x",),
+}
+CONVOLUTIONS = ("DeformableConv", "DCNv2", "DCNv2Packed")
+AGGREGATIONS = ("DCNv3", "DCNv4")
+TO_NHWC = [0, 2, 3, 1]
+TO_NCHW = [0, 3, 1, 2]
+
+
+def is_ours(node: ir.Node | None, *op_types: str) -> bool:
+    return node is not None and node.domain == DOMAIN and node.op_type in (op_types or ROLES)
+
+
+def inputs(node: ir.Node) -> dict[str, ir.Value]:
+    """The inputs that are present, by role."""
+    pairs = zip(ROLES[node.op_type], node.inputs, strict=False)
+    return {role: value for role, value in pairs if value is not None}
+
+
+def convolution_type(roles: Mapping[str, object]) -> str:
+    if "offset_mask" in roles:
+        return "DCNv2Packed"
+    return "DCNv2" if "mask" in roles else "DeformableConv"
+
+
+def layout(op_type: str, settings: Mapping[str, Any]) -> str:
+    return settings.get("layout", "nhwc" if op_type in AGGREGATIONS else "nchw")
+
+
+def as_nchw(shape: Shape, order: str) -> Shape:
+    return tuple(shape[axis] for axis in TO_NCHW) if order == "nhwc" else shape
+
+
+def point_count(settings: Mapping[str, Any]) -> int:
+    """The samples per group and pixel of DCNv3 and DCNv4."""
+    return settings["kernel_h"] * settings["kernel_w"] - settings.get("remove_center", 0)
+
+
+def output_size(size: int, padding: int, kernel: int, stride: int, dilation: int) -> int:
+    return (size + padding - dilation * (kernel - 1) - 1) // stride + 1
+
+
+def output_shape(node: ir.Node, shape_of: Callable[[ir.Value], Shape | None]) -> Shape | None:
+    shapes: dict[str, Any] = {role: shape_of(value) for role, value in inputs(node).items()}
+    x = shapes.get("x")
+    if node.op_type in ("Swish", "HardSwish"):
+        return x
+    guide = shapes.get("offset") or shapes.get("offset_mask") or shapes.get("locations")
+    if not x or not guide or len(x) != 4 or len(guide) < 4:
+        return None
+    if node.op_type == "DeformableAttention":
+        return (x[0], guide[1], product(x[2:]))
+    order = layout(node.op_type, attributes(node))
+    batch, _, height, width = as_nchw(guide[:4], order)
+    channels = (shapes["weight"] or (None,))[0] if "weight" in shapes else as_nchw(x, order)[1]
+    return (batch, height, width, channels) if order == "nhwc" else (batch, channels, height, width)
+
+
+def multiply_adds(node: ir.Node, shape_of: Callable[[ir.Value], Shape | None]) -> int | None:
+    """One per weight and output, and four per bilinear sample."""
+    output, values = output_shape(node, shape_of), inputs(node)
+    outputs = product(output)
+    if not output or not outputs:
+        return None
+    if node.op_type in AGGREGATIONS:
+        return 4 * outputs * point_count(attributes(node))
+    if node.op_type == "DeformableAttention":
+        points = product((shape_of(values["locations"]) or (None,) * 5)[3:-1])
+        return points and 4 * outputs * points
+    if node.op_type in CONVOLUTIONS:
+        weight = shape_of(values["weight"])
+        if weight and (count := product(weight)):
+            samples = count // weight[0] * attributes(node).get("group", 1)
+            return outputs // weight[0] * (count + 4 * samples)
+    return None
+
+
+def product(shape: Shape | None) -> int | None:
+    return None if shape is None or None in shape else math.prod(shape)

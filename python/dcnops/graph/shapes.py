@@ -1,0 +1,97 @@
+"""What holds for a model at every input size, judged from two sample sizes."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import onnx_ir as ir
+
+from dcnops.errors import ModelError
+from dcnops.graph.nodes import Shape
+from dcnops.graph.query import declared_shape, fed_inputs
+from dcnops.graph.trace import Trace
+
+InputShapes = Mapping[str, Sequence[int]]
+
+# A batch, then other dynamic axes in turn. The samples differ in every size and in area, and
+# suit networks that halve an image up to six times.
+_SAMPLES = ((2, (192, 256)), (3, (128, 192)))
+
+
+class Shapes:
+    """One trace of a static model, or two of a dynamic one."""
+
+    def __init__(self, graph: ir.Graph, opset: int) -> None:
+        self.dynamic = any(None in (declared_shape(v) or ()) for v in fed_inputs(graph))
+        samples = _SAMPLES if self.dynamic else _SAMPLES[:1]
+        self.traces = [Trace(opset, *bind_inputs(graph, *sample)) for sample in samples]
+
+    def shape(self, value: ir.Value) -> Shape | None:
+        shapes = [trace.shape(value) for trace in self.traces]
+        first, last = shapes[0], shapes[-1]
+        if first is None or last is None or len(first) != len(last):
+            return declared_shape(value)
+        return tuple(a if a == b else None for a, b in zip(first, last, strict=True))
+
+    def dtype(self, value: ir.Value) -> ir.DataType | None:
+        return value.dtype or self.traces[0].dtype(value)
+
+    def constant(self, value: ir.Value | None) -> np.ndarray | None:
+        """The content of `value`, if no input changes it."""
+        if value is None or not all(trace.is_constant(value) for trace in self.traces):
+            return None
+        first, *others = (trace.array(value) for trace in self.traces)
+        return first if all(np.array_equal(first, other) for other in others) else None
+
+
+def bind_inputs(
+    graph: ir.Graph, batch: int, sizes: Sequence[int]
+) -> tuple[dict[ir.Value, tuple[int, ...]], dict[str, int]]:
+    """A concrete shape for each input of known rank, and the sizes given to named axes."""
+    shapes, symbols = {}, dict[str, int]()
+    for value in fed_inputs(graph):
+        if value.shape is None:
+            continue
+        supply, shape = itertools.cycle(sizes), []
+        for axis, size in enumerate(declared_shape(value) or ()):
+            if size is None:
+                size = next(supply) if axis else batch
+                if symbol := getattr(value.shape[axis], "value", None):
+                    size = symbols.setdefault(str(symbol), size)
+            shape.append(size)
+        shapes[value] = tuple(shape)
+    return shapes, symbols
+
+
+def fix_inputs(graph: ir.Graph, shapes: InputShapes) -> None:
+    """Sets the inputs' shapes, and every axis that shares a name with one of theirs.
+
+    The name "" stands for the only input.
+    """
+    inputs = {str(value.name): value for value in fed_inputs(graph)}
+    symbols: dict[str, int] = {}
+    for name, shape in shapes.items():
+        value = next(iter(inputs.values())) if not name and len(inputs) == 1 else inputs.get(name)
+        if value is None:
+            problem = f"there is no input '{name}'" if name else "the input shape needs a name"
+            raise ModelError(f"{problem}: the model's inputs are {', '.join(inputs)}")
+        if not all(isinstance(size, int | np.integer) and 0 < size < 2**63 for size in shape):
+            raise ModelError(f"the shape of '{value.name}' needs positive sizes, not {list(shape)}")
+        _bind_symbols(value, shape, symbols)
+        value.shape = ir.Shape([int(size) for size in shape])
+    for value in (*graph.inputs, *(v for node in graph.all_nodes() for v in node.outputs)):
+        if value.shape is not None:
+            value.shape = ir.Shape([symbols.get(str(size), size) for size in value.shape])
+
+
+def _bind_symbols(value: ir.Value, shape: Sequence[int], symbols: dict[str, int]) -> None:
+    if value.shape is None:
+        return
+    declared = declared_shape(value) or ()
+    fits = len(declared) == len(shape)
+    for fixed, dim, size in zip(declared, value.shape, shape, strict=False):
+        if symbol := getattr(dim, "value", None):
+            fixed = symbols.setdefault(str(symbol), int(size))
+        fits = fits and fixed in (None, size)
+    if not fits:
+        raise ModelError(f"input '{value.name}' has shape {value.shape}: {list(shape)} does not fit")

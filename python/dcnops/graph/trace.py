@@ -1,0 +1,222 @@
+"""Shapes and constants of a model at one concrete input size, found without running it.
+
+ONNX's whole-model inference stops at custom nodes and at most of the shape arithmetic that
+exporters leave. A trace infers node by node, on demand, and evaluates that arithmetic.
+"""
+
+import math
+import warnings
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from dcnops.errors import Refusal, summary
+from dcnops.graph import nodes
+from dcnops.graph.query import attributes, declared_shape, is_op, operands
+
+MAX_CONSTANT_ELEMENTS = 2**26
+_MAX_SHAPE_OPERAND_ELEMENTS = 64
+_FLOAT_SHAPE_OPERANDS = ("Range", "Resize", "Upsample", "OneHot")
+# Operators whose work is in proportion to their output, which is bounded before they run.
+_EVALUATED = """Abs Add And Cast CastLike Ceil Clip Concat Constant ConstantOfShape CumSum Div Equal
+    Expand Flatten Floor Gather GatherElements GatherND Greater GreaterOrEqual Identity Less
+    LessOrEqual Max Min Mod Mul Neg Not Or Pad Pow Range Reciprocal ReduceMax ReduceMin ReduceProd
+    ReduceSum Reshape Round ScatterND Slice Split Sqrt Squeeze Sub Tile Transpose Unsqueeze Where"""
+_EVALUATED_OPS = _EVALUATED.split()
+
+
+@dataclass(frozen=True)
+class _Fact:
+    dtype: ir.DataType | None
+    shape: tuple[int, ...] | None
+    constant: bool = False
+
+
+class Trace:
+    def __init__(
+        self,
+        opset: int,
+        input_shapes: Mapping[ir.Value, tuple[int, ...]],
+        symbols: Mapping[str, int],
+    ) -> None:
+        self._opset = opset
+        self._symbols = symbols
+        self._facts = {value: _Fact(value.dtype, shape) for value, shape in input_shapes.items()}
+        self._arrays: dict[ir.Value, np.ndarray] = {}
+
+    def shape(self, value: ir.Value) -> tuple[int, ...] | None:
+        return self._fact(value).shape
+
+    def dtype(self, value: ir.Value) -> ir.DataType | None:
+        return self._fact(value).dtype
+
+    def is_constant(self, value: ir.Value) -> bool:
+        """Whether `value` follows from the weights and the input's size alone."""
+        return self._fact(value).constant
+
+    def array(self, value: ir.Value) -> np.ndarray:
+        """The content of a constant value."""
+        if not self.is_constant(value):
+            raise Refusal(f"'{value.name}' is not constant")
+        for pending in _upstream(value, self._arrays, self._data_sources):
+            node = pending.producer()
+            if node is None:
+                assert pending.const_value is not None
+                self._arrays[pending] = pending.const_value.numpy()
+            else:
+                self._arrays.update(zip(node.outputs, self._compute(node), strict=False))
+        return self._arrays[value]
+
+    def evaluate(self, node: ir.Node, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Runs a standard node on one array for each of its inputs that is present."""
+        from onnx.reference import ReferenceEvaluator  # slow to import, and often not needed
+
+        feeds = {str(v.name): array for v, array in zip(operands(node), arrays, strict=True)}
+        proto = ir.serde.serialize_node(node)
+        # A lone node would be run at the newest opset; a function carries its own.
+        opsets = [onnx.helper.make_opsetid("", self._opset)]
+        function = onnx.helper.make_function("", "f", list(feeds), proto.output, [proto], opsets)
+        try:
+            with warnings.catch_warnings(), np.errstate(all="ignore"):
+                warnings.simplefilter("ignore")
+                results = ReferenceEvaluator(function).run(None, feeds, attributes={})
+        except Exception as error:  # numpy's and the evaluator's, of any type
+            raise Refusal(f"cannot evaluate {node.op_type}: {summary(error)}") from error
+        return [np.asarray(result) for result in results]
+
+    def _fact(self, value: ir.Value) -> _Fact:
+        for pending in _upstream(value, self._facts, _shape_sources):
+            node = pending.producer()
+            if node is not None:
+                inferred = dict(zip(node.outputs, self._infer(node), strict=False))
+                for output in node.outputs:
+                    fact = inferred.get(output)
+                    known = fact is not None and fact.shape is not None
+                    self._facts[output] = fact if fact and known else self._declared(output)
+            elif pending.const_value is not None:
+                tensor = pending.const_value
+                # An initializer that is also an input is only a default.
+                fixed = not pending.is_graph_input()
+                self._facts[pending] = _Fact(tensor.dtype, tuple(tensor.shape.numpy()), fixed)
+            else:
+                self._facts[pending] = self._declared(pending)
+        return self._facts[value]
+
+    def _declared(self, value: ir.Value) -> _Fact:
+        sizes = declared_shape(value)
+        if sizes is None or value.shape is None:
+            return _Fact(value.dtype, None)
+        bound: Any = tuple(
+            self._symbols.get(str(symbol)) if size is None else size
+            for size, symbol in zip(sizes, value.shape, strict=True)
+        )
+        return _Fact(value.dtype, None if None in bound else bound)
+
+    def _infer(self, node: ir.Node) -> list[_Fact]:
+        sources = operands(node)
+        try:
+            if nodes.is_ours(node) and sources:
+                shape = nodes.output_shape(node, self.shape)
+                return [_Fact(self.dtype(sources[0]), shape)] if shape and None not in shape else []
+            if is_op(node, "If") and sources:
+                return self._infer_if(node)
+            if is_op(node, "Constant") and "value" in node.attributes:
+                tensor = attributes(node)["value"]
+                return [_Fact(tensor.dtype, tuple(tensor.shape.numpy()), True)]
+            if node.domain or any(self.shape(v) is None or not self.dtype(v) for v in sources):
+                return []
+            return self._infer_standard(node)
+        except Exception:  # The node is invalid, at least at this size. onnx raises many types.
+            return []
+
+    def _infer_if(self, node: ir.Node) -> list[_Fact]:
+        then, otherwise = (
+            [self._fact(value) for value in attributes(node)[branch].outputs]
+            for branch in ("then_branch", "else_branch")
+        )
+        if self.is_constant(operands(node)[0]):
+            return then if self.array(operands(node)[0]).item() else otherwise
+        return [
+            _Fact(a.dtype, a.shape if a.shape == b.shape else None)
+            for a, b in zip(then, otherwise, strict=False)
+        ]
+
+    def _infer_standard(self, node: ir.Node) -> list[_Fact]:
+        types, data = {}, {}
+        for value in operands(node):
+            fact: Any = self._fact(value)
+            types[str(value.name)] = onnx.helper.make_tensor_type_proto(fact.dtype, fact.shape)
+            small = len(fact.shape) <= 1 and math.prod(fact.shape) <= _MAX_SHAPE_OPERAND_ELEMENTS
+            relevant = fact.dtype.is_integer() or node.op_type in _FLOAT_SHAPE_OPERANDS
+            if fact.constant and small and relevant:
+                data[str(value.name)] = onnx.numpy_helper.from_array(self.array(value))
+        outputs = onnx.shape_inference.infer_node_outputs(
+            onnx.defs.get_schema(node.op_type, self._opset),
+            ir.serde.serialize_node(node),
+            types,
+            data,
+            opset_imports=[onnx.helper.make_opsetid("", self._opset)],
+        )
+        constant = is_op(node, "Shape", "Size") or (
+            is_op(node, *_EVALUATED_OPS) and all(map(self.is_constant, operands(node)))
+        )
+        facts = [_from_type(outputs.get(str(value.name)), constant) for value in node.outputs]
+        if node.op_type == "Reshape":  # onnx does not compare the element counts
+            before = self.shape(operands(node)[0])
+            return facts if nodes.product(before) == nodes.product(facts[0].shape) else []
+        return facts
+
+    def _data_sources(self, node: ir.Node) -> list[ir.Value]:
+        if is_op(node, "If"):
+            taken = "then_branch" if self.array(operands(node)[0]).item() else "else_branch"
+            return [value for value in attributes(node)[taken].outputs if self.is_constant(value)]
+        return [] if is_op(node, "Shape", "Size") else operands(node)
+
+    def _compute(self, node: ir.Node) -> list[Any]:
+        settings = attributes(node)
+        if is_op(node, "If"):
+            taken = "then_branch" if self.array(operands(node)[0]).item() else "else_branch"
+            outputs = settings[taken].outputs
+            return [self.array(value) if self.is_constant(value) else None for value in outputs]
+        if is_op(node, "Shape", "Size"):
+            shape = np.array(self.shape(operands(node)[0]), np.int64)
+            part = shape[settings.get("start") : settings.get("end")]
+            return [part if node.op_type == "Shape" else np.array(shape.prod())]
+        if is_op(node, "Constant") and "value" in settings:
+            return [settings["value"].numpy()]
+        return self.evaluate(node, [self._arrays[value] for value in operands(node)])
+
+
+def _from_type(proto: onnx.TypeProto | None, constant: bool) -> _Fact:
+    if proto is None or not proto.tensor_type.HasField("shape"):
+        return _Fact(None, None)
+    dims = proto.tensor_type.shape.dim
+    if not all(dim.HasField("dim_value") and dim.dim_value >= 0 for dim in dims):
+        return _Fact(None, None)
+    shape = tuple(dim.dim_value for dim in dims)
+    affordable = math.prod(shape) <= MAX_CONSTANT_ELEMENTS
+    return _Fact(ir.DataType(proto.tensor_type.elem_type), shape, constant and affordable)
+
+
+def _shape_sources(node: ir.Node) -> list[ir.Value]:
+    graphs = [a.value for a in node.attributes.values() if a.type == ir.AttributeType.GRAPH]
+    return operands(node) + [value for graph in graphs for value in graph.outputs]
+
+
+def _upstream(
+    value: ir.Value, done: Container[ir.Value], sources: Callable[[ir.Node], list[ir.Value]]
+) -> Iterator[ir.Value]:
+    """What `value` needs and then itself, for the caller to add to `done`. Graphs are deeper
+    than Python's stack, so this does not recurse."""
+    stack = [value]
+    while stack:
+        top = stack[-1]
+        node = None if top in done else top.producer()
+        missing = [source for source in sources(node) if source not in done] if node else []
+        stack.extend(missing)
+        if not missing and stack.pop() not in done:
+            yield top

@@ -1,0 +1,167 @@
+"""Reads model files, trusting none of their paths and sizes."""
+
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import onnx
+import onnx_ir as ir
+from google.protobuf.message import DecodeError
+
+from dcnops.errors import ModelError, summary
+
+Source = onnx.ModelProto | bytes | str | os.PathLike
+
+# Tensors may share bytes of a weight file, but a small file must not unfold into a huge model.
+MAX_SHARING = 16
+_NUMBER_FIELDS = ("float_data", "int32_data", "int64_data", "double_data", "uint64_data")
+
+
+def load(source: Source) -> onnx.ModelProto:
+    """A private copy of the model, with its external weights read in."""
+    model = parse(source)
+    stored = {id(t): t for t in tensors(model) if t.data_location == t.EXTERNAL}.values()
+    spans = [(tensor, *_locate(tensor, source)) for tensor in stored]
+    available = sum(file.stat().st_size for file in {file for _, file, _, _ in spans})
+    if sum(length for *_, length in spans) > MAX_SHARING * available:
+        raise ModelError(f"{label(source)} declares far more weights than its weight files hold")
+    for tensor, file, offset, length in spans:
+        tensor.raw_data = _read(file, offset, length)
+        tensor.ClearField("external_data")
+        tensor.ClearField("data_location")
+    for tensor in tensors(model):
+        _check_size(tensor)
+    return model
+
+
+def parse(source: Source) -> onnx.ModelProto:
+    """A private copy of the model, without its external weights."""
+    model = onnx.ModelProto()
+    if isinstance(source, onnx.ModelProto):
+        model.CopyFrom(source)
+    else:
+        try:
+            model.ParseFromString(source if isinstance(source, bytes) else _read(Path(source)))
+        except DecodeError:
+            raise ModelError(f"{label(source)} is truncated, or is not an ONNX model") from None
+    if not (model.ir_version and model.graph.output and model.opset_import):
+        raise ModelError(f"{label(source)} is empty or truncated, or is not an ONNX model")
+    return model
+
+
+def to_graph(model: onnx.ModelProto) -> ir.Model:
+    """The model as an editable graph in topological order. It borrows the proto's tensors."""
+    _check_text(model)
+    try:
+        result = ir.serde.deserialize_model(model)
+        result.graph.sort()
+    except Exception as error:  # onnx-ir has no common error type
+        raise ModelError(f"the model is damaged: {summary(error.__cause__ or error)}") from error
+    used = [value for node in result.graph.all_nodes() for value in node.inputs]
+    for value in (*used, *result.graph.outputs):
+        if value and not (value.producer() or value.is_graph_input() or value.is_initializer()):
+            raise ModelError(f"the model is damaged: nothing produces '{value.name}'")
+    return result
+
+
+def input_files(path: str | os.PathLike) -> set[Path]:
+    """The model file and its weight files."""
+    stored = (t for t in tensors(parse(path)) if t.data_location == t.EXTERNAL)
+    return {Path(path), *(_locate(tensor, path)[0] for tensor in stored)}
+
+
+def label(source: Source) -> str:
+    return "the model" if isinstance(source, onnx.ModelProto | bytes) else os.fspath(source)
+
+
+def tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
+    """Every tensor: those of attributes, subgraphs, functions and sparse tensors too."""
+    return (part for part in _parts(model) if isinstance(part, onnx.TensorProto))
+
+
+def nodes(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
+    return (part for part in _parts(model) if isinstance(part, onnx.NodeProto))
+
+
+def _parts(message: Any) -> Iterator[Any]:
+    yield message
+    if isinstance(message, onnx.TensorProto):
+        return  # listing a tensor's fields would copy its bytes
+    for field, content in message.ListFields():
+        if field.message_type is not None:
+            for child in [content] if hasattr(content, "ListFields") else content:
+                yield from _parts(child)
+
+
+def _check_text(model: onnx.ModelProto) -> None:
+    # protobuf hands over a string that is not UTF-8 as bytes.
+    for node in nodes(model):
+        names = (node.name, node.op_type, node.domain, *node.input, *node.output)
+        if any(isinstance(name, bytes) for name in (*names, *(a.name for a in node.attribute))):
+            raise ModelError("the model is damaged: a node holds a name that is not text")
+
+
+def _read(file: Path, offset: int = 0, length: int = -1) -> bytes:
+    try:
+        if file.exists() and not file.is_file():
+            raise ModelError(f"cannot read {file}: it is not a regular file")
+        if length < 0 and file.stat().st_size > onnx.checker.MAXIMUM_PROTOBUF:
+            raise ModelError(f"{file} is not an ONNX model: it is larger than 2 GB")
+        with file.open("rb") as stream:
+            stream.seek(offset)
+            return stream.read(length)
+    except OSError as error:
+        raise ModelError(f"cannot read {file}: {error.strerror}") from None
+
+
+def _locate(tensor: onnx.TensorProto, source: Source) -> tuple[Path, int, int]:
+    """The file, offset and length of an external tensor."""
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    location = entries.get("location", "")
+    subject = f"the weight file '{location}' of tensor '{tensor.name}'"
+    if isinstance(source, onnx.ModelProto | bytes):
+        raise ModelError(f"{subject} is not loaded: pass the model's path instead")
+    model = Path(source)
+    try:
+        file = (model.parent / location).resolve()
+        offset = int(entries.get("offset", 0))
+        length = int(entries.get("length", _byte_count(tensor)))
+        # Download caches link both the model and its weights into one other folder.
+        if not any(map(file.is_relative_to, (model.parent.resolve(), model.resolve().parent))):
+            raise ModelError(f"{subject} lies outside the model's folder")
+        if not file.is_file():
+            raise ModelError(f"{subject} is missing")
+    except ModelError:
+        raise
+    except (ValueError, TypeError, OSError, RuntimeError):
+        raise ModelError(f"{subject} has an invalid path, offset or length") from None
+    size = file.stat().st_size
+    if min(offset, length) < 0 or offset + length > size:
+        raise ModelError(f"{subject} is truncated: {size} bytes, not {offset + length}")
+    return file, offset, length
+
+
+def _byte_count(tensor: onnx.TensorProto) -> int:
+    try:
+        return (math.prod(tensor.dims) * ir.DataType(tensor.data_type).bitwidth + 7) // 8
+    except (ValueError, TypeError):
+        raise ModelError(f"tensor '{tensor.name}' has an unknown element type") from None
+
+
+def _check_size(tensor: onnx.TensorProto) -> None:
+    count = math.prod(tensor.dims)
+    if tensor.data_type == tensor.STRING:
+        consistent = len(tensor.string_data) == count
+    elif tensor.HasField("raw_data"):
+        consistent = len(tensor.raw_data) == _byte_count(tensor)
+    else:
+        # Types below eight bits share an entry, and complex numbers take two.
+        entries = min(count, _byte_count(tensor))
+        entries *= 2 if tensor.data_type in (tensor.COMPLEX64, tensor.COMPLEX128) else 1
+        consistent = sum(len(getattr(tensor, field)) for field in _NUMBER_FIELDS) == entries
+    if not consistent or min(tensor.dims, default=0) < 0:
+        raise ModelError(
+            f"tensor '{tensor.name}' does not hold the data of its shape {list(tensor.dims)}"
+        )
