@@ -72,13 +72,13 @@ DCNOPS_INLINE Floats<> mish(Floats<> x) noexcept {
 template <class T, class Function>
 DCNOPS_INLINE void transform(const T* from, T* to, std::int64_t count, Function function) noexcept {
   std::int64_t i = 0;
-  for (; i + lanes <= count; i += lanes) store(to + i, function(load(from + i)));
+  for (; i + lanes <= count; i += lanes) store_to(to + i, function(load(from + i)));
   if (i == count) return;
   // The tail goes through a whole vector, so that a value's result does not depend on its place.
   T tail[lanes] = {};
   const auto bytes = static_cast<std::size_t>(count - i) * sizeof(T);
   std::memcpy(tail, from + i, bytes);
-  store(tail, function(load(tail)));
+  store_to(tail, function(load(tail)));
   std::memcpy(to + i, tail, bytes);
 }
 

@@ -36,8 +36,8 @@ void copy_block(Rows<const From> from, Rows<To> to, std::int64_t rows,
   for (std::int64_t r = 0; r < rows; ++r) {
     const From* const in = from.at(r, 0);
     To* const out = to.at(r, 0);
-    for (std::int64_t c = 0; c < last; c += Width) store<Width>(out + c, load<Width>(in + c));
-    store<Width>(out + last, load<Width>(in + last));
+    for (std::int64_t c = 0; c < last; c += Width) store_to<Width>(out + c, load<Width>(in + c));
+    store_to<Width>(out + last, load<Width>(in + last));
   }
 }
 
@@ -48,9 +48,9 @@ DCNOPS_INLINE void copy_line(const From* from, std::int64_t from_step, To* to, s
   std::int64_t i = 0;
   for (; i + 4 <= count; i += 4) {
     DCNOPS_UNROLL
-    for (int j = 0; j < 4; ++j) store<1>(to + (i + j) * to_step, load<1>(from + (i + j) * from_step));
+    for (int j = 0; j < 4; ++j) store_to<1>(to + (i + j) * to_step, load<1>(from + (i + j) * from_step));
   }
-  for (; i < count; ++i) store<1>(to + i * to_step, load<1>(from + i * from_step));
+  for (; i < count; ++i) store_to<1>(to + i * to_step, load<1>(from + i * from_step));
 }
 
 /// The direction of a transpose. Either way the inner loop runs along the planes, whose lines are
@@ -85,7 +85,7 @@ void transpose_block(Rows<const From> from, Rows<To> to, std::int64_t channels,
         for (int i = 0; i < Width; ++i) square[i] = load<Width>(in + i * from.stride);
         transpose_square<Width>(square);
         DCNOPS_UNROLL
-        for (int i = 0; i < Width; ++i) store<Width>(out + i * to.stride, square[i]);
+        for (int i = 0; i < Width; ++i) store_to<Width>(out + i * to.stride, square[i]);
       }
     }
   }

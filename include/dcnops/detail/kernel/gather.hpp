@@ -74,7 +74,7 @@ struct GatherColumns {
     for (std::int64_t pixel = 0; pixel < pixels; ++pixel, out += to.stride) {
       const P sample = blend<T, P>(taps, pixel, channel);
       DCNOPS_UNROLL
-      for (int v = 0; v < P::count; ++v) store<P::width>(out + v * P::width, sample.vectors[v]);
+      for (int v = 0; v < P::count; ++v) store_to<P::width>(out + v * P::width, sample.vectors[v]);
     }
   }
 };

@@ -61,7 +61,7 @@ DCNOPS_INLINE void multiply_rows(const Product& product, std::int64_t row) noexc
   DCNOPS_UNROLL
   for (int r = 0; r < Height; ++r) {
     DCNOPS_UNROLL
-    for (int v = 0; v < Vectors; ++v) store(out + r * outputs + v * lanes, sums[r][v]);
+    for (int v = 0; v < Vectors; ++v) store_to(out + r * outputs + v * lanes, sums[r][v]);
   }
 }
 

@@ -38,7 +38,7 @@ class PlaneCache {
     const auto channels = smaller<std::int64_t>(block_channels, field_->shape.c - first);
     const Rows<float> planes{planes_[slot][0], tile_pixels};
     if (const int spare = tile.pixels % lanes; spare != 0) {
-      for (int c = 0; c < channels; ++c) store(planes.at(c, tile.pixels - spare), Floats<>(0));
+      for (int c = 0; c < channels; ++c) store_to(planes.at(c, tile.pixels - spare), Floats<>(0));
     }
     if (field_->is_half) {
       read_tile<Into::planes, half>(*field_, tile, first, channels, planes);

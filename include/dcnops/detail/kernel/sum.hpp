@@ -50,7 +50,7 @@ struct AddSamples {
         }
       }
       DCNOPS_UNROLL
-      for (int v = 0; v < P::count; ++v) store<P::width>(out + v * P::width, sum.vectors[v]);
+      for (int v = 0; v < P::count; ++v) store_to<P::width>(out + v * P::width, sum.vectors[v]);
       initial += s.initial.stride;
       out += s.sums.stride;
     }

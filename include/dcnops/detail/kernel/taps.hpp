@@ -82,7 +82,7 @@ class TapMaker {
     described_ = -1;
     softmax_group_ = -1;
     place(work.tile);
-    for (int i = 0; i < pixels_; i += lanes) store(weight_ + i, Floats<>(1));
+    for (int i = 0; i < pixels_; i += lanes) store_to(weight_ + i, Floats<>(1));
   }
 
   void make(const Slice& slice, std::int64_t index, Taps& taps) noexcept {
@@ -108,12 +108,12 @@ class TapMaker {
       const V row(static_cast<float>(y * pattern_->stride.h));
       const std::int64_t count = smaller(pixels_ - done, tile.width - x);
       for (std::int64_t i = 0; i < count; i += lanes) {
-        store(base_y_ + done + i, row);
-        store(base_x_ + done + i, (load(ramp) + V(static_cast<float>(tile.left + x + i))) * V(step));
+        store_to(base_y_ + done + i, row);
+        store_to(base_x_ + done + i, (load(ramp) + V(static_cast<float>(tile.left + x + i))) * V(step));
       }
     }
-    store(base_y_ + pixels_, V(0));
-    store(base_x_ + pixels_, V(0));
+    store_to(base_y_ + pixels_, V(0));
+    store_to(base_x_ + pixels_, V(0));
   }
 
   DCNOPS_INLINE const Point& point(std::int64_t index) noexcept {
@@ -143,7 +143,7 @@ class TapMaker {
     const float* const logits = weight_plane(group, index);
     for (int i = 0; i < pixels_; i += lanes) {
       const V logit = load(logits + i);
-      store(weight_ + i,
+      store_to(weight_ + i,
             softmax ? flushed_exp(logit - load(peak_ + i)) / load(total_ + i) : sigmoid(logit));
     }
     return weight_;
@@ -155,14 +155,14 @@ class TapMaker {
       const float* const logits = weight_plane(group, index);
       const float* const so_far = index == 0 ? logits : peak_;
       for (int i = 0; i < pixels_; i += lanes) {
-        store(peak_ + i, at_least(load(so_far + i), load(logits + i)));
-        store(total_ + i, V(0));
+        store_to(peak_ + i, at_least(load(so_far + i), load(logits + i)));
+        store_to(total_ + i, V(0));
       }
     }
     for (std::int64_t index = 0; index < pattern_->points; ++index) {
       const float* const logits = weight_plane(group, index);
       for (int i = 0; i < pixels_; i += lanes) {
-        store(total_ + i, load(total_ + i) + flushed_exp(load(logits + i) - load(peak_ + i)));
+        store_to(total_ + i, load(total_ + i) + flushed_exp(load(logits + i) - load(peak_ + i)));
       }
     }
     softmax_group_ = group;
@@ -186,10 +186,10 @@ class TapMaker {
       const V across = x - left;
       const V upper = load(weight + i) * (V(1) - down);
       const V lower = load(weight + i) * down;
-      store(taps.weight[0] + i, upper * (V(1) - across));
-      store(taps.weight[1] + i, upper * across);
-      store(taps.weight[2] + i, lower * (V(1) - across));
-      store(taps.weight[3] + i, lower * across);
+      store_to(taps.weight[0] + i, upper * (V(1) - across));
+      store_to(taps.weight[1] + i, upper * across);
+      store_to(taps.weight[2] + i, lower * (V(1) - across));
+      store_to(taps.weight[3] + i, lower * across);
 
       const auto row = truncate(top + V(1));
       const auto column = truncate(left + V(1));

@@ -69,7 +69,7 @@ DCNOPS_INLINE Floats<Width> load(const half* from) noexcept {
 }
 
 template <int Width = lanes>
-DCNOPS_INLINE void store(half* to, Floats<Width> values) noexcept {
+DCNOPS_INLINE void store_to(half* to, Floats<Width> values) noexcept {
   [[maybe_unused]] void* const address = to;
   [[maybe_unused]] constexpr int nearest = 0;
   if constexpr (Width == 1) {

@@ -138,7 +138,7 @@ DCNOPS_INLINE Floats<Width> load(const float* from) noexcept {
 }
 
 template <int Width = lanes>
-DCNOPS_INLINE void store(float* to, Floats<Width> values) noexcept {
+DCNOPS_INLINE void store_to(float* to, Floats<Width> values) noexcept {
   if constexpr (Width == 1) {
     *to = values;
   } else {

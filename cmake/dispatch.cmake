@@ -1,0 +1,57 @@
+# dcnops_enable_dispatch(TARGET [PUBLIC])
+#
+# Links TARGET to dcnops, and compiles the kernels into it once for each instruction set. Its
+# operators then use the widest that the CPU has. With PUBLIC, so do those of the targets that link
+# TARGET, which should then be a static library.
+function(dcnops_enable_dispatch target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg PUBLIC "" "")
+  if(DEFINED arg_UNPARSED_ARGUMENTS)
+    message(FATAL_ERROR "dcnops_enable_dispatch: unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
+  endif()
+  set(scope PRIVATE)
+  if(arg_PUBLIC)
+    set(scope PUBLIC)
+  endif()
+  target_link_libraries(${target} ${scope} dcnops::dcnops)
+  target_compile_definitions(${target} ${scope} DCNOPS_DISPATCH)
+
+  # The compiler's macros tell the processor; CMAKE_SYSTEM_PROCESSOR is often unset or the host's.
+  include(CheckCXXSourceCompiles)
+  set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
+  set(CMAKE_REQUIRED_QUIET ON)
+  check_cxx_source_compiles("#if !defined(__SSE2__) && !defined(_M_X64)\n#error\n#endif\n"
+                            DCNOPS_TARGET_IS_X86)
+  check_cxx_source_compiles("#if !defined(__aarch64__) && !defined(_M_ARM64)\n#error\n#endif\n"
+                            DCNOPS_TARGET_IS_ARM64)
+  set(isas scalar)
+  if(DCNOPS_TARGET_IS_X86)
+    list(APPEND isas sse2 avx2 avx512)
+  elseif(DCNOPS_TARGET_IS_ARM64)
+    list(APPEND isas neon)
+  endif()
+
+  # detail/simd/cpu.hpp checks the CPU for each of these.
+  if(MSVC)
+    set(avx2_flags /arch:AVX2)
+    set(avx512_flags /arch:AVX512)
+  else()
+    set(avx2_flags -mavx2 -mfma -mf16c)
+    if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+      # GCC assumes a stack alignment that Windows does not give it.
+      list(APPEND avx2_flags -Wa,-muse-unaligned-vector-move)
+    endif()
+    set(avx512_flags ${avx2_flags} -mavx512f -mavx512dq -mavx512cd -mavx512bw -mavx512vl)
+  endif()
+
+  foreach(isa IN LISTS isas)
+    set(source ${CMAKE_CURRENT_BINARY_DIR}/dcnops_dispatch/${isa}.cpp)
+    file(CONFIGURE OUTPUT ${source} CONTENT
+         "#undef DCNOPS_ISA\n#define DCNOPS_ISA ${isa}\n#include <dcnops/detail/dispatch/define.hpp>\n")
+    target_sources(${target} PRIVATE ${source})
+    set_source_files_properties(
+      ${source} TARGET_DIRECTORY ${target}
+      PROPERTIES COMPILE_OPTIONS "${${isa}_flags}"
+                 SKIP_PRECOMPILE_HEADERS ON
+                 SKIP_UNITY_BUILD_INCLUSION ON)
+  endforeach()
+endfunction()
