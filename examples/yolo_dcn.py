@@ -9,12 +9,11 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
+import dcnops.torch
 import numpy as np
 import torch
 import torchvision
 from torch import Tensor, nn
-
-import dcnops.torch
 
 NECK_AND_HEAD = slice(11, None)
 

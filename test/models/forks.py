@@ -4,7 +4,9 @@ An operator that is a CUDA extension there raises here, so a test passes only if
 """
 
 import torch
+import torchvision
 from torch import nn
+from torch.autograd import Function
 from torch.nn.functional import grid_sample, pad
 
 
@@ -80,3 +82,167 @@ class DCNv3Layer(nn.Module):
 class _ChannelsLast(nn.Module):
     def forward(self, x):
         return x.permute(0, 2, 3, 1)
+
+
+def _needs_cuda():
+    raise RuntimeError("the CUDA extension is not built")
+
+
+class DeformConv2dFunction(Function):
+    @staticmethod
+    def forward(
+        ctx, input, offset, weight, stride, padding, dilation, groups, deform_groups, bias, step
+    ):
+        _needs_cuda()
+
+
+class ModulatedDeformConv2dFunction(Function):
+    @staticmethod
+    def forward(
+        ctx, input, offset, mask, weight, bias, stride, padding, dilation, groups, deform_groups
+    ):
+        _needs_cuda()
+
+
+class _DCNv2(Function):
+    @staticmethod
+    def forward(
+        ctx, input, offset, mask, weight, bias, stride, padding, dilation, deformable_groups
+    ):
+        _needs_cuda()
+
+
+class DCNv2Function(Function):
+    def __init__(self, stride, padding, dilation=1, deformable_groups=1):
+        _needs_cuda()
+
+
+class DCNv3Function(Function):
+    @staticmethod
+    def forward(ctx, input, offset, mask, *settings):
+        _needs_cuda()
+
+
+class DCNv4Function(Function):
+    @staticmethod
+    def forward(ctx, input, offset_mask, *settings):
+        _needs_cuda()
+
+
+class MSDeformAttnFunction(Function):
+    @staticmethod
+    def forward(ctx, value, value_spatial_shapes, value_level_start_index, where, shares, step):
+        _needs_cuda()
+
+
+class FlashDeformAttnFunction(Function):
+    @staticmethod
+    def forward(ctx, value, value_spatial_shapes, value_level_start_index, rows, step, count=8):
+        _needs_cuda()
+
+
+modulated_deform_conv2d = ModulatedDeformConv2dFunction.apply
+dcn_v2_conv = _DCNv2.apply
+
+
+class _Conv(nn.Module):
+    """16 -> 8 channels, 3x3, stride 2, two offset groups."""
+
+    per_tap = 3
+
+    def __init__(self):
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(8, 16, 3, 3))
+        self.bias = nn.Parameter(torch.zeros(8)) if self.per_tap == 3 else None
+        self.conv_offset = nn.Conv2d(16, 18 * self.per_tap, 3, 2, 1)
+
+    def tensors(self, x):
+        first, second, logits = self.conv_offset(x).chunk(3, 1)
+        return x, torch.cat([first, second], 1), logits.sigmoid(), self.weight, self.bias
+
+
+class TorchvisionConv(_Conv):
+    def forward(self, x):
+        x, offset, mask, weight, bias = self.tensors(x)
+        return torchvision.ops.deform_conv2d(x, offset, weight, bias, 2, 1, mask=mask)
+
+
+class TorchvisionKernelConv(_Conv):
+    def forward(self, x):
+        x, offset, mask, weight, bias = self.tensors(x)
+        settings = (2, 2, 1, 1, 1, 1, 1, 2, True)
+        return torch.ops.torchvision.deform_conv2d(x, weight, offset, mask, bias, *settings)
+
+
+class MmcvConvV1(_Conv):
+    per_tap = 2
+
+    def forward(self, x):
+        settings = ((2, 2), (1, 1), (1, 1), 1, 2, False, 32)
+        return DeformConv2dFunction.apply(x, self.conv_offset(x), self.weight, *settings)
+
+
+class MmcvConvV2(_Conv):
+    def forward(self, x):
+        return modulated_deform_conv2d(*self.tensors(x), 2, 1, 1, 1, 2)
+
+
+class CenterNetConv(_Conv):
+    def forward(self, x):
+        return dcn_v2_conv(*self.tensors(x), (2, 2), (1, 1), (1, 1), 2)
+
+
+class OldCenterNetConv(_Conv):
+    def forward(self, x):
+        return DCNv2Function(2, 1, 1, 2)(*self.tensors(x))
+
+
+class CudaDCNv3Layer(DCNv3Layer):
+    def sample(self, value, offset, mask):
+        return DCNv3Function.apply(value, offset, mask, *self.settings, 256)
+
+
+class DCNv4Layer(nn.Module):
+    """16 channels in two groups, without the centre point."""
+
+    def __init__(self):
+        super().__init__()
+        self.offset_mask = nn.Linear(16, 48)
+        self.value_proj = nn.Linear(16, 16)
+        self.output_proj = nn.Linear(16, 16)
+
+    def forward(self, x):
+        settings = (3, 3, 1, 1, 1, 1, 1, 1, 2, 8, 0.5, 256, 1)
+        return self.output_proj(
+            DCNv4Function.apply(self.value_proj(x), self.offset_mask(x), *settings)
+        )
+
+
+class Attention(nn.Module):
+    """16 channels, two levels, four heads, three points."""
+
+    def __init__(self):
+        super().__init__()
+        self.sampling_offsets = nn.Linear(16, 48)
+        self.attention_weights = nn.Linear(16, 24)
+        self.value_proj = nn.Linear(16, 16)
+        self.output_proj = nn.Linear(16, 16)
+
+    def forward(self, query, anchors, tokens, shapes, starts):
+        assert (shapes[:, 0] * shapes[:, 1]).sum() == tokens.shape[1]
+        batch, queries, _ = query.shape
+        value = self.value_proj(tokens).reshape(batch, -1, 4, 4)
+        steps = self.sampling_offsets(query).reshape(batch, queries, 4, 2, 3, 2)
+        where = anchors[:, :, None, :, None] + steps / shapes.flip(1)[:, None]
+        logits = self.attention_weights(query).reshape(batch, queries, 4, 6)
+        return self.output_proj(self.sample(value, shapes, starts, where, logits))
+
+    def sample(self, value, shapes, starts, where, logits):
+        shares = logits.softmax(3).reshape(where.shape[:-1])
+        return MSDeformAttnFunction.apply(value, shapes, starts, where, shares, 64)
+
+
+class FlashAttention(Attention):
+    def sample(self, value, shapes, starts, where, logits):
+        rows = torch.cat([where.flatten(3), logits], 3)
+        return FlashDeformAttnFunction.apply(value, shapes, starts, rows, 64, 3)

@@ -1,6 +1,6 @@
 """Argument checks that hold in eager mode and under both exporters."""
 
-import warnings
+import operator
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -13,19 +13,22 @@ Pair = tuple[int, int]
 
 @contextmanager
 def untraced() -> Iterator[None]:
-    """For reading values that are meant to stay out of a trace, without its warning."""
+    """Keeps what runs inside out of a TorchScript trace. PyTorch has no public way to do so."""
     if not torch.jit.is_tracing():
         yield
         return
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", torch.jit.TracerWarning)
+    trace = torch._C._get_tracing_state()
+    torch._C._set_tracing_state(None)
+    try:
         yield
+    finally:
+        torch._C._set_tracing_state(trace)
 
 
 def sizes(name: str, tensor: Tensor, *ranks: int) -> list[int]:
     """The shape as integers (a trace would give tensors), if it has one of the ranks."""
     with untraced():
-        shape = [int(size) if isinstance(size, Tensor) else size for size in tensor.shape]
+        shape = list(tensor.shape)
     if ranks and len(shape) not in ranks:
         wanted = " or ".join(map(str, ranks))
         raise ValueError(f"{name} must have {wanted} dimensions, but has shape {shape}")
@@ -46,8 +49,11 @@ def quotient(what: str, total: int, by_what: str, divisor: int) -> int:
 
 def pair(name: str, value: IntOrPair, least: int) -> Pair:
     """(height, width) from one number or two."""
-    with untraced():
-        values = [int(item) for item in value] if isinstance(value, Sequence) else [int(value)]
+    try:
+        with untraced():
+            values = [*map(operator.index, value if isinstance(value, Sequence) else [value])]
+    except TypeError:
+        values = []
     if len(values) not in (1, 2) or min(values) < least:
-        raise ValueError(f"{name} must be one or two integers of at least {least}, not {value}")
+        raise ValueError(f"{name} must be one or two integers of at least {least}, not {value!r}")
     return values[0], values[-1]

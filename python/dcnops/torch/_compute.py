@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 
-import torch
 import torchvision  # noqa: F401  Registers its operators.
+
+import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample
 
+from ._checks import sizes
 from ._window import Window
 
 # Looked up once, because a swapped module points this name back at dcnops while it runs.
 TORCHVISION_KERNEL = torch.ops.torchvision.deform_conv2d
+_FAR_OUTSIDE = 1e9
 
 
 def deform_conv(
@@ -24,6 +27,8 @@ def deform_conv(
     groups: int,
     offset_groups: int,
 ) -> Tensor:
+    if not torch.jit.is_tracing():  # A trace is for a converter, which should see the bare kernel.
+        offset = offset.nan_to_num(_FAR_OUTSIDE)  # The kernel would make an address of a NaN.
     return TORCHVISION_KERNEL(
         x,
         weight,
@@ -92,10 +97,24 @@ def attention(
         strict=True,
     )
     parts = [
-        _sample(value.narrow(1, start, height * width).unflatten(1, (height, width)), *sampling)
+        _sample(_level(value, start, height, width), *sampling)
         for (height, width), start, *sampling in levels
     ]
     return sum(parts[1:], parts[0]).flatten(2)
+
+
+def swish(x: Tensor, *, alpha: float) -> Tensor:
+    gate = torch.sigmoid(alpha * x)
+    return x.masked_fill(gate == 0, 0) * gate  # Or else an infinity times 0 would give NaN.
+
+
+def _level(value: Tensor, start: int, height: int, width: int) -> Tensor:
+    tokens = sizes("value", value)[1]
+    if min(height, width) < 1 or not 0 <= start <= tokens - height * width:
+        raise ValueError(
+            f"a level of {height}x{width} from token {start} does not fit value's {tokens} tokens"
+        )
+    return value.narrow(1, start, height * width).unflatten(1, (height, width))
 
 
 def _sample(image: Tensor, locations: Tensor, weights: Tensor) -> Tensor:

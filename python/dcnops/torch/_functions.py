@@ -250,6 +250,5 @@ def shapes_tensor(spatial_shapes: SpatialShapes, device: torch.device) -> Tensor
 
 def swish(input: Tensor, alpha: float = 1.0) -> Tensor:
     """input * sigmoid(alpha * input)."""
-    return Node(
-        "Swish", {"alpha": float(alpha)}, lambda x: x * torch.sigmoid(alpha * x), lambda x: x
-    )(input)
+    node = Node("Swish", {"alpha": float(alpha)}, partial(_compute.swish, alpha=alpha), lambda x: x)
+    return node(input)

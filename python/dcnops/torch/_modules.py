@@ -4,10 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import torch
 import torchvision
-from torch import Tensor, nn
 from torchvision.ops import Permute
+
+import torch
+from torch import Tensor, nn
 
 from ._checks import IntOrPair, quotient, sizes
 from ._functions import (

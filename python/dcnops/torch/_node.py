@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ._checks import untraced
+
 DOMAIN = "custom.op.dcn"
 OPSET = 1
 # TorchScript's exporter reads an attribute's type from the end of its name.
@@ -27,6 +29,8 @@ class Node:
 
     def __call__(self, *inputs: Tensor) -> Tensor:
         dtype = inputs[0].dtype
+        if not dtype.is_floating_point:
+            raise TypeError(f"{self.op_type} takes floating-point input, not {dtype}")
         if not torch.onnx.is_in_onnx_export():
             return self.evaluate(*inputs)
         if dtype not in (torch.float32, torch.float16):
@@ -58,7 +62,9 @@ def _cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
 class _TorchScriptNode(torch.autograd.Function):
     @staticmethod
     def forward(_context: Any, node: Node, *inputs: Tensor) -> Tensor:
-        return node.evaluate(*inputs)
+        with untraced():  # The exporter would try to inline the steps, and fail on some.
+            output = node.evaluate(*inputs)
+        return output.clone()  # It also insists that the last step be a traced one.
 
     @staticmethod
     def symbolic(graph: Any, node: Node, *inputs: Any) -> Any:

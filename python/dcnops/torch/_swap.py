@@ -12,9 +12,11 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any, TypeVar
 
+import torch
 from torch import nn
 
 from . import _modules
+from ._asserts import SkipTensorAsserts
 from ._references import references
 from ._stand_ins import autograd_function, stand_in
 
@@ -71,4 +73,6 @@ def _run_swapped(
             if (replacement := stand_in(namespace[name])) is not None:
                 restore.callback(namespace.__setitem__, name, namespace[name])
                 namespace[name] = replacement
+        if torch.onnx.is_in_onnx_export() and not torch.jit.is_tracing():
+            restore.enter_context(SkipTensorAsserts())
         return forward(*args, **kwargs)

@@ -34,7 +34,10 @@ class Window:
         return self.dilation[axis] * (self.kernel[axis] - 1)
 
     def output_size(self, height: int, width: int) -> list[int]:
-        return [
+        output = [
             (size + 2 * self.padding[axis] - self.reach(axis) - 1) // self.stride[axis] + 1
             for axis, size in enumerate((height, width))
         ]
+        if any(size < 1 for size in output):
+            raise ValueError(f"the {height}x{width} input is smaller than the kernel of {self}")
+        return output

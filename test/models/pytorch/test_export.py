@@ -1,0 +1,82 @@
+"""Both exporters write one node per site, which the plug-in runs on other shapes too."""
+
+import onnx
+import pytest
+import torch
+from dcnops.torch import (
+    DCNv1,
+    DCNv2,
+    DCNv3,
+    DCNv4,
+    DeformableAttention,
+    Swish,
+    deformable_attention,
+)
+from support import (
+    ChannelsLast,
+    OnPyramid,
+    SideBySide,
+    assert_runs_as_in_pytorch,
+    export,
+    our_nodes,
+    randomized,
+)
+from torch import nn
+
+
+@pytest.mark.parametrize("bias", [False, True], ids=["no bias", "bias"])
+@pytest.mark.parametrize(("layer", "op_type"), [(DCNv1, "DeformableConv"), (DCNv2, "DCNv2")])
+def test_yolo_block(layer, op_type, bias, dynamo, tmp_path):
+    block = nn.Sequential(layer(16, 32, 3, 2, 1, bias=bias), nn.BatchNorm2d(32), nn.SiLU())
+    x, path = torch.randn(1, 16, 32, 32), tmp_path / "block.onnx"
+    torch.onnx.export(randomized(block), (x,), path, dynamo=dynamo, verbose=False)
+    model = onnx.load(path)
+    onnx.checker.check_model(model)
+    assert our_nodes(model) == {op_type: 1}
+    shape = model.graph.output[0].type.tensor_type.shape
+    assert [extent.dim_value for extent in shape.dim] == [1, 32, 16, 16]
+    assert_runs_as_in_pytorch(path, block, x)
+
+
+class UnevenPoints(nn.Module):
+    """RT-DETRv2's form: shapes as a list, and a count of points for each level."""
+
+    def forward(self, x):
+        levels = [x, x[:, :, 1:]]
+        value = torch.cat([level.flatten(2) for level in levels], 2).transpose(1, 2)
+        value = value.reshape(x.shape[0], -1, 2, 8)
+        where = value[:, :5, :, :6].reshape(-1, 5, 2, 3, 2).sigmoid()
+        shapes = [level.shape[2:] for level in levels]
+        return deformable_attention(value, shapes, None, where, value[:, :5, :, 5:], points=[1, 2])
+
+
+def test_every_layer_with_dynamic_shapes(dynamo, tmp_path):
+    grouped = {"group": 2, "offset_scale": 1.5, "center_feature_scale": True}
+    model = SideBySide(
+        [
+            DCNv1(16, 8, (3, 1), (2, 1), (2, 0), (2, 1)),
+            nn.Sequential(DCNv2(16, 8, 3, 2, 1, groups=2, deform_groups=4), nn.AvgPool2d(2)),
+            ChannelsLast(DCNv3(16, **grouped, remove_center=True)),
+            ChannelsLast(DCNv4(16, **grouped, pad=2, dilation=2, dw_kernel_size=3)),
+            OnPyramid(DeformableAttention(16, 2, 4, 3)),
+            UnevenPoints(),
+            Swish(1.5),
+        ]
+    )
+    x, path = torch.randn(2, 16, 10, 14), tmp_path / "model.onnx"
+    export(randomized(model), x, path, dynamo=dynamo)
+    once = dict.fromkeys(["DeformableConv", "DCNv2", "DCNv3", "DCNv4", "Swish"], 1)
+    assert our_nodes(onnx.load(path)) == {**once, "DeformableAttention": 2}
+    assert_runs_as_in_pytorch(path, model, x, torch.randn(1, 16, 13, 6))
+
+
+def test_half(dynamo, tmp_path):
+    model = randomized(SideBySide([DCNv2(16, 8, 3), ChannelsLast(DCNv4(16, group=2))])).half()
+    x, path = torch.randn(2, 16, 6, 8).half(), tmp_path / "model.onnx"
+    export(model, x, path, dynamo=dynamo)
+    assert_runs_as_in_pytorch(path, model, x, tolerance=5e-3)
+
+
+def test_double_is_refused(tmp_path):
+    with pytest.raises(TypeError, match="exports as float32 or float16"):
+        export(Swish(), torch.ones(2, 2, 2, 2).double(), tmp_path / "model.onnx", dynamo=False)
