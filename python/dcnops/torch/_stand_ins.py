@@ -225,9 +225,9 @@ def _if_compatible(
     if ours is None:
         return None
     names = list(inspect.signature(theirs).parameters)[skip:]
-    signature = inspect.signature(ours)
     try:
-        bound = signature.bind_partial(*names).arguments
+        bound = inspect.signature(ours).bind_partial(*names).arguments
     except TypeError:
         return None
-    return ours if all(bound.get(n) == n for n in names if n in signature.parameters) else None
+    shared = [name for name in names if name in inspect.getfullargspec(ours).args]
+    return ours if all(bound.get(name) == name for name in shared) else None
