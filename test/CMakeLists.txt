@@ -1,1 +1,3 @@
+dcnops_require_catch2()
 
+add_subdirectory(unit)

@@ -95,8 +95,11 @@ inline Result<Call> prepare_v3(const V3Spec& spec, Operands t) noexcept {
 
 template <class T, Layout L, class OffsetT>
 DCNOPS_INLINE Operands operands(const DcnV4Tensors<T, L, OffsetT>& t) noexcept {
-  return {operand("input", t.input), operand("offset_mask", t.offset_mask), {},
-          operand("output", t.output), {}};
+  return {operand("input", t.input),
+          operand("offset_mask", t.offset_mask),
+          {},
+          operand("output", t.output),
+          {}};
 }
 
 inline Result<Call> prepare_v4(const V3Spec& spec, Operands t) noexcept {

@@ -8,8 +8,8 @@
 #include "dcnops/core/status.hpp"
 #include "dcnops/core/view.hpp"
 
-#define DCNOPS_TRY(expression)                                                    \
-  do {                                                                            \
+#define DCNOPS_TRY(expression)                                                   \
+  do {                                                                           \
     if (const ::dcnops::Status failure = (expression); !failure) return failure; \
   } while (false)
 

@@ -30,7 +30,8 @@ inline Routine sum_routine(const Reducer& reducer, const Field& input, const Sha
                            std::int64_t group_channels, std::int64_t points) noexcept {
   // A copy pays when a fair share of it is sampled. Channels-last data needs one only where that
   // lets two or three leftover channels be read as one vector.
-  const bool sparse = capped_product(output.h * output.w, 16 * points) < input.shape.h * input.shape.w;
+  const bool sparse =
+      capped_product(output.h * output.w, 16 * points) < input.shape.h * input.shape.w;
   const bool copy = !sparse && (input.planar ? group_channels > 1 : group_channels % 4 > 1);
   const std::int64_t max_width = input.planar && !copy ? 1 : slice_channels;
   const std::int64_t slices = output.c / group_channels * divide_up(group_channels, max_width);

@@ -51,8 +51,11 @@ inline Field planned_input(const Variant& variant, const Shape& shape) noexcept 
 
 template <class T, Layout L, class OffsetT>
 DCNOPS_INLINE Operands operands(const DeformTensors<T, L, OffsetT>& t) noexcept {
-  return {operand("input", t.input), operand("offset", t.offset), operand("mask", t.mask),
-          operand("output", t.output), {}};
+  return {operand("input", t.input),
+          operand("offset", t.offset),
+          operand("mask", t.mask),
+          operand("output", t.output),
+          {}};
 }
 
 /// Resolves the tensors of v1, v2 or v3, which have `points` sampling points over all groups.

@@ -109,7 +109,7 @@ inline Status pack(const ConvSpec& spec, const Unpacked& from,
   std::byte* const body = packed.data() + sizeof(PackedHeader);
   const Shape& w = spec.weights;
   const std::int64_t groups = spec.params.groups;
-  const PackedHeader header{PackedHeader::expected_magic, spec.kernels->isa,  w, groups,
+  const PackedHeader header{PackedHeader::expected_magic, spec.kernels->isa, w, groups,
                             spec.params.offset_groups,    to_alignment(body)};
   std::memcpy(packed.data(), &header, sizeof header);
   auto* to = reinterpret_cast<float*>(body + header.padding);

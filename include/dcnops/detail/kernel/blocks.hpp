@@ -48,7 +48,8 @@ DCNOPS_INLINE void copy_line(const From* from, std::int64_t from_step, To* to, s
   std::int64_t i = 0;
   for (; i + 4 <= count; i += 4) {
     DCNOPS_UNROLL
-    for (int j = 0; j < 4; ++j) store_to<1>(to + (i + j) * to_step, load<1>(from + (i + j) * from_step));
+    for (int j = 0; j < 4; ++j)
+      store_to<1>(to + (i + j) * to_step, load<1>(from + (i + j) * from_step));
   }
   for (; i < count; ++i) store_to<1>(to + i * to_step, load<1>(from + i * from_step));
 }

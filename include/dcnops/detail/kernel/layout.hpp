@@ -9,7 +9,8 @@
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 
-/// Calls `visit(index in the field, index in the tile, count)` for each run of evenly spaced pixels.
+/// Calls `visit(index in the field, index in the tile, count)` for each run of evenly spaced
+/// pixels.
 template <class Visit>
 DCNOPS_INLINE void for_each_run(const Field& field, const Tile& tile, std::int64_t channel,
                                 Visit visit) noexcept {

@@ -98,7 +98,8 @@ void sum_samples(const Job& job, const Work& work, std::byte* memory) noexcept {
     while (held < room) {
       const Slice slice = slice_at<T>(source, work.tile.image, first + held);
       if (held + slice.width > room) break;
-      sum_slice<T, Depthwise>(job, slice, work.tile.pixels, scratch, {sums.at(0, held), sums.stride});
+      sum_slice<T, Depthwise>(job, slice, work.tile.pixels, scratch,
+                              {sums.at(0, held), sums.stride});
       held += slice.width;
     }
     write_output<T>(job, work.tile, sums, first, held);

@@ -12,7 +12,8 @@ inline void transpose_to_float(const void* from, bool is_half, std::int64_t from
                                std::int64_t rows, std::int64_t columns, float* to,
                                std::int64_t to_stride) noexcept {
   const auto transpose = [&]<class From>(const From* typed) {
-    transpose_block<Into::planes, From, float>({typed, from_stride}, {to, to_stride}, columns, rows);
+    transpose_block<Into::planes, From, float>({typed, from_stride}, {to, to_stride}, columns,
+                                               rows);
   };
   is_half ? transpose(static_cast<const half*>(from)) : transpose(static_cast<const float*>(from));
 }

@@ -109,7 +109,8 @@ class TapMaker {
       const std::int64_t count = smaller(pixels_ - done, tile.width - x);
       for (std::int64_t i = 0; i < count; i += lanes) {
         store_to(base_y_ + done + i, row);
-        store_to(base_x_ + done + i, (load(ramp) + V(static_cast<float>(tile.left + x + i))) * V(step));
+        store_to(base_x_ + done + i,
+                 (load(ramp) + V(static_cast<float>(tile.left + x + i))) * V(step));
       }
     }
     store_to(base_y_ + pixels_, V(0));
@@ -144,7 +145,7 @@ class TapMaker {
     for (int i = 0; i < pixels_; i += lanes) {
       const V logit = load(logits + i);
       store_to(weight_ + i,
-            softmax ? flushed_exp(logit - load(peak_ + i)) / load(total_ + i) : sigmoid(logit));
+               softmax ? flushed_exp(logit - load(peak_ + i)) / load(total_ + i) : sigmoid(logit));
     }
     return weight_;
   }

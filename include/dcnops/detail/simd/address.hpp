@@ -44,8 +44,8 @@ DCNOPS_INLINE xsimd::batch<std::uint32_t, A> spread(IntBatch<A> indices) noexcep
   if constexpr (lanes == 4) {
     return Part == 0 ? xsimd::zip_lo(bits, bits) : xsimd::zip_hi(bits, bits);
   } else {
-    return xsimd::swizzle(bits,
-                          xsimd::make_batch_constant<std::uint32_t, Doubling<Part>, A>().as_batch());
+    return xsimd::swizzle(
+        bits, xsimd::make_batch_constant<std::uint32_t, Doubling<Part>, A>().as_batch());
   }
 }
 

@@ -68,7 +68,9 @@ DCNOPS_INLINE float floor(float x) noexcept {
 
 DCNOPS_INLINE std::int32_t round_to_int(float x) noexcept { return truncate(floor(x + 0.5F)); }
 
-DCNOPS_INLINE float from_bits(std::int32_t bits) noexcept { return __builtin_bit_cast(float, bits); }
+DCNOPS_INLINE float from_bits(std::int32_t bits) noexcept {
+  return __builtin_bit_cast(float, bits);
+}
 
 #ifndef XSIMD_NO_SUPPORTED_ARCHITECTURE
 

@@ -1,0 +1,159 @@
+#include "support/problem.hpp"
+
+#include <algorithm>
+#include <initializer_list>
+#include <random>
+#include <sstream>
+
+#include "dcnops/isa.hpp"
+
+namespace dcnops::test {
+namespace {
+
+template <class T>
+T one_of(const Draw& draw, std::initializer_list<T> choices) {
+  return choices.begin()[draw(0, static_cast<Index>(choices.size()) - 1)];
+}
+
+Index draw_channels(const Draw& draw) {
+  return draw(0, 2) == 0 ? draw(1, 40) : one_of<Index>(draw, {1, 2, 3, 4, 5, 8, 16, 24, 64, 71});
+}
+
+/// Now and then wide enough to be cut into strips.
+Size2 draw_map(const Draw& draw) {
+  if (draw(0, 11) == 0) return {draw(1, 5), draw(97, 120)};
+  return {draw(1, 12), draw(1, 14)};
+}
+
+void draw_window(const Draw& draw, Problem& p) {
+  p.kernel = draw(0, 15) == 0 ? Size2{5, 4} : Size2{draw(1, 3), draw(1, 3)};
+  p.stride = {one_of<Index>(draw, {1, 1, 2, 7}), one_of<Index>(draw, {1, 1, 1, 2, 3})};
+  p.dilation = {draw(1, 2), draw(1, 3)};
+  p.padding = {draw(0, 2), draw(0, 2), draw(0, 2), draw(0, 2)};
+  p.padding.bottom = std::max(p.padding.bottom, p.dilation.h * (p.kernel.h - 1) + 1 - p.input.h);
+  p.padding.left = std::max(p.padding.left, p.dilation.w * (p.kernel.w - 1) + 1 - p.input.w);
+}
+
+void draw_activation(const Draw& draw, Problem& p) {
+  if (draw(0, 1) == 0) return;
+  p.activation = static_cast<Activation>(draw(1, static_cast<Index>(Activation::mish)));
+  if (draw(0, 1) == 0) return;
+  if (p.activation == Activation::clip || p.activation == Activation::hard_swish) {
+    p.alpha = 0.25F;
+    p.beta = 0.75F;
+  }
+  if (p.activation == Activation::leaky_relu || p.activation == Activation::swish) p.alpha = 0.75F;
+}
+
+void draw_conv(const Draw& draw, Problem& p) {
+  const bool depthwise = draw(0, 5) == 0;
+  p.groups = depthwise ? draw_channels(draw) : one_of<Index>(draw, {1, 1, 2, 3});
+  p.input.c = p.groups * (depthwise ? 1 : draw_channels(draw));
+  p.outputs = p.groups * (depthwise ? 1 : draw_channels(draw));
+  p.offset_groups = one_of<Index>(draw, {1, 2, 3, 4, 8});
+  while (p.input.c % p.offset_groups != 0) --p.offset_groups;
+  p.bias = draw(0, 1) == 0;
+}
+
+void draw_levels(const Draw& draw, Problem& p) {
+  Index tokens = 0;
+  for (Index count = draw(1, 4); count > 0; --count) {
+    p.levels.push_back({draw(1, 9), draw(1, 9), tokens, draw(count == 1 ? 1 : 0, 7)});
+    tokens += p.levels.back().h * p.levels.back().w;
+  }
+  p.layout = Layout::nhwc;
+  p.input.h = 1;
+  p.input.w = tokens;
+  p.grid = {1, one_of<Index>(draw, {1, 2, 7, 33, 101})};
+}
+
+}  // namespace
+
+DeformConvParams Problem::conv_params() const {
+  return {stride, padding, dilation, groups, offset_groups, logits, activation, alpha, beta};
+}
+
+DcnV3Params Problem::v3_params() const {
+  return {kernel,        stride, padding,    dilation, groups, offset_scale,
+          remove_center, logits, activation, alpha,    beta};
+}
+
+Shape Problem::weights_shape() const { return {outputs, input.c / groups, kernel.h, kernel.w}; }
+
+Shape Problem::output_shape() const {
+  if (op == Op::attention || op == Op::sample) return {input.n, input.c, grid.h, grid.w};
+  return {
+      input.n, op == Op::conv ? outputs : input.c,
+      (input.h + padding.top + padding.bottom - dilation.h * (kernel.h - 1) - 1) / stride.h + 1,
+      (input.w + padding.left + padding.right - dilation.w * (kernel.w - 1) - 1) / stride.w + 1};
+}
+
+Index Problem::points() const {
+  if (op == Op::sample) return 1;
+  if (op != Op::attention) return kernel.h * kernel.w - (remove_center ? 1 : 0);
+  Index total = 0;
+  for (const Level& level : levels) total += level.points;
+  return total;
+}
+
+std::string Problem::describe() const {
+  constexpr const char* names[] = {"conv", "v3", "v4", "attention", "sample"};
+  const Shape out = output_shape();
+  std::ostringstream text;
+  text << names[static_cast<int>(op)] << " seed " << seed << ": " << input.n << 'x' << input.c
+       << 'x' << input.h << 'x' << input.w << " -> " << out.c << 'x' << out.h << 'x' << out.w
+       << (layout == Layout::nchw ? " nchw" : " nhwc") << ", " << points() << " points, groups "
+       << groups << '/' << offset_groups << ", precision " << static_cast<int>(precision)
+       << ", border " << static_cast<int>(border) << ", activation " << static_cast<int>(activation)
+       << ", gap " << gap;
+  return text.str();
+}
+
+Problem draw_problem(Op op, const Draw& draw) {
+  Problem p{.op = op};
+  p.precision = static_cast<Precision>(draw(0, 2));
+  p.layout = static_cast<Layout>(draw(0, 1));
+  p.border = static_cast<Border>(draw(0, 2));
+  p.gap = one_of<Index>(draw, {0, 0, 1, 3});
+  p.spread = one_of(draw, {0.5F, 2.0F, 6.0F});
+  p.groups = op == Op::sample ? 1 : draw(1, 4);
+  const Size2 map = draw_map(draw);
+  p.input = {one_of<Index>(draw, {1, 1, 2}), p.groups * draw_channels(draw), map.h, map.w};
+  p.mask = (op != Op::conv && op != Op::v3) || draw(0, 3) != 0;
+  p.logits = op != Op::sample && p.mask && draw(0, 2) == 0;
+  if (op == Op::attention) {
+    draw_levels(draw, p);
+  } else if (op == Op::sample) {
+    p.grid = draw_map(draw);
+    p.coordinates = static_cast<Coordinates>(draw(0, 2));
+  } else {
+    draw_window(draw, p);
+    draw_activation(draw, p);
+  }
+  if (op == Op::conv) draw_conv(draw, p);
+  if (op == Op::v3 || op == Op::v4) {
+    p.offset_scale = one_of(draw, {1.0F, 0.5F, 2.0F, 1.25F});
+    p.remove_center = p.points() > 1 && draw(0, 2) == 0;
+    p.fillers = draw(0, 7);
+  }
+  return p;
+}
+
+Problem random_problem(Op op, std::uint32_t seed) {
+  std::mt19937 bits(seed);  // the standard's distributions differ between libraries
+  Problem p = draw_problem(op, [&](Index low, Index high) {
+    return low + static_cast<Index>(bits()) % (high - low + 1);
+  });
+  p.seed = seed;
+  return p;
+}
+
+std::vector<Isa> available_isas() {
+  std::vector<Isa> isas;
+  for (const Isa isa : {Isa::scalar, Isa::sse2, Isa::neon, Isa::avx2, Isa::avx512}) {
+    if (active_isa(isa) == isa) isas.push_back(isa);
+  }
+  return isas;
+}
+
+}  // namespace dcnops::test
