@@ -2,16 +2,17 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
-from dcnops.errors import ModelError
+from dcnops.errors import ModelError, Refusal
 from dcnops.graph.nodes import Shape
 from dcnops.graph.query import declared_shape, fed_inputs
 from dcnops.graph.trace import Trace
 
-InputShapes = Mapping[str, Sequence[int]]
+InputShapes = Mapping[str, Sequence[int | None]]
 
 # A batch, then other dynamic axes in turn. The samples differ in every size and in area, and
 # suit networks that halve an image up to six times.
@@ -40,7 +41,10 @@ class Shapes:
         """The content of `value`, if no input changes it."""
         if value is None or not all(trace.is_constant(value) for trace in self.traces):
             return None
-        first, *others = (trace.array(value) for trace in self.traces)
+        try:
+            first, *others = (trace.array(value) for trace in self.traces)
+        except Refusal:
+            return None
         return first if all(np.array_equal(first, other) for other in others) else None
 
 
@@ -64,9 +68,9 @@ def bind_inputs(
 
 
 def fix_inputs(graph: ir.Graph, shapes: InputShapes) -> None:
-    """Sets the inputs' shapes, and every axis that shares a name with one of theirs.
+    """Sets the inputs' sizes, and every axis that shares a name with one of theirs.
 
-    The name "" stands for the only input.
+    The name "" stands for the only input, and a size of None leaves that axis as it is.
     """
     inputs = {str(value.name): value for value in fed_inputs(graph)}
     symbols: dict[str, int] = {}
@@ -75,23 +79,25 @@ def fix_inputs(graph: ir.Graph, shapes: InputShapes) -> None:
         if value is None:
             problem = f"there is no input '{name}'" if name else "the input shape needs a name"
             raise ModelError(f"{problem}: the model's inputs are {', '.join(inputs)}")
-        if not all(isinstance(size, int | np.integer) and 0 < size < 2**63 for size in shape):
-            raise ModelError(f"the shape of '{value.name}' needs positive sizes, not {list(shape)}")
-        _bind_symbols(value, shape, symbols)
-        value.shape = ir.Shape([int(size) for size in shape])
+        value.shape = _fixed_shape(value, shape, symbols)
     for value in (*graph.inputs, *(v for node in graph.all_nodes() for v in node.outputs)):
         if value.shape is not None:
             value.shape = ir.Shape([symbols.get(str(size), size) for size in value.shape])
 
 
-def _bind_symbols(value: ir.Value, shape: Sequence[int], symbols: dict[str, int]) -> None:
-    if value.shape is None:
-        return
-    declared = declared_shape(value) or ()
-    fits = len(declared) == len(shape)
-    for fixed, dim, size in zip(declared, value.shape, shape, strict=False):
+def _fixed_shape(value: ir.Value, shape: Sequence[int | None], symbols: dict[str, int]) -> ir.Shape:
+    dims: list[Any] = [None] * len(shape) if value.shape is None else list(value.shape)
+    misfit = ModelError(f"input '{value.name}' has shape {value.shape}: {list(shape)} does not fit")
+    if len(dims) != len(shape):
+        raise misfit
+    for axis, (dim, size) in enumerate(zip(dims, shape, strict=True)):
+        if size is None:
+            continue
+        if not (isinstance(size, int | np.integer) and 0 < size < 2**63):
+            raise ModelError(f"the shape of '{value.name}' needs positive sizes, not {list(shape)}")
         if symbol := getattr(dim, "value", None):
-            fixed = symbols.setdefault(str(symbol), int(size))
-        fits = fits and fixed in (None, size)
-    if not fits:
-        raise ModelError(f"input '{value.name}' has shape {value.shape}: {list(shape)} does not fit")
+            dim = symbols.setdefault(str(symbol), int(size))
+        if isinstance(dim, int) and dim >= 0 and dim != size:
+            raise misfit
+        dims[axis] = int(size)
+    return ir.Shape(dims)

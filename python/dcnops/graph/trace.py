@@ -6,6 +6,7 @@ exporters leave. A trace infers node by node, on demand, and evaluates that arit
 
 import math
 import warnings
+from collections import ChainMap
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,8 +19,8 @@ from dcnops.errors import Refusal, summary
 from dcnops.graph import nodes
 from dcnops.graph.query import attributes, declared_shape, is_op, operands
 
-MAX_CONSTANT_ELEMENTS = 2**26
-_MAX_SHAPE_OPERAND_ELEMENTS = 64
+_MAX_EVALUATED_ELEMENTS = 2**27
+_SMALL = 64  # elements, as in a shape or a list of pads
 _FLOAT_SHAPE_OPERANDS = ("Range", "Resize", "Upsample", "OneHot")
 # Operators whose work is in proportion to their output, which is bounded before they run.
 _EVALUATED = """Abs Add And Cast CastLike Ceil Clip Concat Constant ConstantOfShape CumSum Div Equal
@@ -46,7 +47,7 @@ class Trace:
         self._opset = opset
         self._symbols = symbols
         self._facts = {value: _Fact(value.dtype, shape) for value, shape in input_shapes.items()}
-        self._arrays: dict[ir.Value, np.ndarray] = {}
+        self._small_arrays: dict[ir.Value, np.ndarray] = {}
 
     def shape(self, value: ir.Value) -> tuple[int, ...] | None:
         return self._fact(value).shape
@@ -62,14 +63,21 @@ class Trace:
         """The content of a constant value."""
         if not self.is_constant(value):
             raise Refusal(f"'{value.name}' is not constant")
-        for pending in _upstream(value, self._arrays, self._data_sources):
+        arrays, elements = ChainMap[ir.Value, np.ndarray]({}, self._small_arrays), 0
+        for pending in _upstream(value, arrays, self._data_sources):
             node = pending.producer()
             if node is None:
                 assert pending.const_value is not None
-                self._arrays[pending] = pending.const_value.numpy()
-            else:
-                self._arrays.update(zip(node.outputs, self._compute(node), strict=False))
-        return self._arrays[value]
+                arrays[pending] = pending.const_value.numpy()
+                continue
+            elements += sum(math.prod(self.shape(output) or ()) for output in node.outputs)
+            if elements > _MAX_EVALUATED_ELEMENTS:
+                raise Refusal(f"the constant '{value.name}' is too large to compute")
+            arrays.update(zip(node.outputs, self._compute(node, arrays), strict=False))
+        self._small_arrays.update(
+            (key, array) for key, array in arrays.maps[0].items() if np.size(array) <= _SMALL
+        )
+        return arrays[value]
 
     def evaluate(self, node: ir.Node, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Runs a standard node on one array for each of its inputs that is present."""
@@ -133,13 +141,17 @@ class Trace:
         except Exception:  # The node is invalid, at least at this size. onnx raises many types.
             return []
 
+    def _taken_outputs(self, node: ir.Node) -> Sequence[ir.Value]:
+        branch = "then_branch" if self.array(operands(node)[0]).item() else "else_branch"
+        return attributes(node)[branch].outputs
+
     def _infer_if(self, node: ir.Node) -> list[_Fact]:
+        if self.is_constant(operands(node)[0]):
+            return [self._fact(value) for value in self._taken_outputs(node)]
         then, otherwise = (
             [self._fact(value) for value in attributes(node)[branch].outputs]
             for branch in ("then_branch", "else_branch")
         )
-        if self.is_constant(operands(node)[0]):
-            return then if self.array(operands(node)[0]).item() else otherwise
         return [
             _Fact(a.dtype, a.shape if a.shape == b.shape else None)
             for a, b in zip(then, otherwise, strict=False)
@@ -150,7 +162,7 @@ class Trace:
         for value in operands(node):
             fact: Any = self._fact(value)
             types[str(value.name)] = onnx.helper.make_tensor_type_proto(fact.dtype, fact.shape)
-            small = len(fact.shape) <= 1 and math.prod(fact.shape) <= _MAX_SHAPE_OPERAND_ELEMENTS
+            small = len(fact.shape) <= 1 and math.prod(fact.shape) <= _SMALL
             relevant = fact.dtype.is_integer() or node.op_type in _FLOAT_SHAPE_OPERANDS
             if fact.constant and small and relevant:
                 data[str(value.name)] = onnx.numpy_helper.from_array(self.array(value))
@@ -172,23 +184,20 @@ class Trace:
 
     def _data_sources(self, node: ir.Node) -> list[ir.Value]:
         if is_op(node, "If"):
-            taken = "then_branch" if self.array(operands(node)[0]).item() else "else_branch"
-            return [value for value in attributes(node)[taken].outputs if self.is_constant(value)]
+            return list(filter(self.is_constant, self._taken_outputs(node)))
         return [] if is_op(node, "Shape", "Size") else operands(node)
 
-    def _compute(self, node: ir.Node) -> list[Any]:
+    def _compute(self, node: ir.Node, arrays: Mapping[ir.Value, np.ndarray]) -> list[Any]:
         settings = attributes(node)
         if is_op(node, "If"):
-            taken = "then_branch" if self.array(operands(node)[0]).item() else "else_branch"
-            outputs = settings[taken].outputs
-            return [self.array(value) if self.is_constant(value) else None for value in outputs]
+            return [arrays.get(value) for value in self._taken_outputs(node)]
         if is_op(node, "Shape", "Size"):
             shape = np.array(self.shape(operands(node)[0]), np.int64)
             part = shape[settings.get("start") : settings.get("end")]
             return [part if node.op_type == "Shape" else np.array(shape.prod())]
         if is_op(node, "Constant") and "value" in settings:
             return [settings["value"].numpy()]
-        return self.evaluate(node, [self._arrays[value] for value in operands(node)])
+        return self.evaluate(node, [arrays[value] for value in operands(node)])
 
 
 def _from_type(proto: onnx.TypeProto | None, constant: bool) -> _Fact:
@@ -198,8 +207,7 @@ def _from_type(proto: onnx.TypeProto | None, constant: bool) -> _Fact:
     if not all(dim.HasField("dim_value") and dim.dim_value >= 0 for dim in dims):
         return _Fact(None, None)
     shape = tuple(dim.dim_value for dim in dims)
-    affordable = math.prod(shape) <= MAX_CONSTANT_ELEMENTS
-    return _Fact(ir.DataType(proto.tensor_type.elem_type), shape, constant and affordable)
+    return _Fact(ir.DataType(proto.tensor_type.elem_type), shape, constant)
 
 
 def _shape_sources(node: ir.Node) -> list[ir.Value]:

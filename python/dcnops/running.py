@@ -1,0 +1,62 @@
+"""Runs models in ONNX Runtime, with its errors turned into ours."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from dcnops import saving
+from dcnops.errors import ModelError, summary
+
+Arrays = Mapping[str, np.ndarray]
+
+
+def session_options(*, plugin: bool, optimize: bool = True) -> Any:
+    try:
+        import onnxruntime
+    except ImportError:
+        raise ModelError("this needs ONNX Runtime: pip install onnxruntime") from None
+    from dcnops.runtime import register
+
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # errors arrive as exceptions
+    if not optimize:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if plugin:
+        register(options)
+    return options
+
+
+def open_session(model: onnx.ModelProto | Path, options: Any) -> Any:
+    import onnxruntime
+
+    if isinstance(model, onnx.ModelProto) and not saving.fits_one_file(model):
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            saving.save(model, Path(folder, "model.onnx"))
+            return open_session(Path(folder, "model.onnx"), options)
+    source = str(model) if isinstance(model, Path) else model.SerializeToString()
+    try:
+        return onnxruntime.InferenceSession(
+            source, options, providers=["CPUExecutionProvider"], enable_fallback=False
+        )
+    except Exception as error:  # ONNX Runtime's errors have no common base
+        raise ModelError(f"ONNX Runtime cannot load the model: {summary(error)}") from error
+
+
+def run(session: Any, feeds: Arrays) -> dict[str, Any]:
+    try:
+        results = session.run(None, dict(feeds))
+    except Exception as error:
+        raise ModelError(f"ONNX Runtime cannot run the model: {summary(error)}") from error
+    return {out.name: result for out, result in zip(session.get_outputs(), results, strict=True)}
+
+
+def physical_memory() -> int:
+    if sys.platform == "win32":
+        return 2**34  # the standard library cannot ask
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")

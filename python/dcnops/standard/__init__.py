@@ -1,0 +1,54 @@
+"""Spells our nodes out in standard operators, for hosts that take no plug-in."""
+
+import onnx_ir as ir
+
+from dcnops.errors import ModelError, Refusal
+from dcnops.graph import nodes
+from dcnops.graph.editor import Editor, Patch
+from dcnops.graph.query import attributes, live_nodes, name_of
+from dcnops.standard import aggregation, attention, convolution
+from dcnops.standard.activation import activate
+
+GRID_SAMPLE_OPSET = 16
+
+
+def preferred_opset(graph: ir.Graph) -> int:
+    """The lowest opset that has the best standard form of each of our nodes."""
+    types = {node.op_type for node in graph.all_nodes() if nodes.is_ours(node)}
+    if types.intersection(nodes.CONVOLUTIONS):
+        return convolution.DEFORM_CONV_OPSET
+    return GRID_SAMPLE_OPSET if types - {"Swish", "HardSwish"} else 0
+
+
+def lower(editor: Editor) -> None:
+    for node in filter(nodes.is_ours, live_nodes(editor.graph)):
+        patch = Patch(editor, name_of(node))
+        try:
+            patch.commit(node.outputs[0], _lower(patch, node))
+        except Refusal as reason:
+            raise ModelError(f"'{name_of(node)}' has no standard form: {reason}") from None
+
+
+def _lower(patch: Patch, node: ir.Node) -> ir.Value:
+    roles, settings = nodes.inputs(node), attributes(node)
+    dtype = next(filter(None, map(patch.editor.shapes.dtype, [*node.outputs, roles["x"]])), None)
+    dtype = dtype or patch.editor.shapes.dtype(roles.get("weight", roles["x"]))
+    if dtype is None:
+        raise Refusal("its element type is unknown")
+    if node.op_type in ("Swish", "HardSwish"):
+        name = "swish" if node.op_type == "Swish" else "hard_swish"
+        return activate(patch, roles["x"], dtype, name, settings.get("alpha"))
+    if patch.editor.opset < GRID_SAMPLE_OPSET:
+        raise Refusal(f"GridSample needs opset {GRID_SAMPLE_OPSET}, not {patch.editor.opset}")
+    if node.op_type == "DeformableAttention":
+        return attention.lower(patch, roles, settings, dtype)
+
+    channels_last = nodes.layout(node.op_type, settings) == "nhwc"
+    for role in sorted(roles.keys() - {"weight", "bias"}) if channels_last else ():
+        roles[role] = patch.op("Transpose", roles[role], perm=nodes.TO_NCHW)
+    family = convolution if "weight" in roles else aggregation
+    result = family.lower(patch, roles, settings, dtype)
+    if channels_last:
+        result = patch.op("Transpose", result, perm=nodes.TO_NHWC)
+    parameters = (settings.get(name) for name in ("activation_alpha", "activation_beta"))
+    return activate(patch, result, dtype, settings.get("activation", "none"), *parameters)

@@ -1,0 +1,48 @@
+"""DCNv3 and DCNv4 as GridSample, Mul and ReduceSum."""
+
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from dcnops.graph import nodes
+from dcnops.graph.editor import Patch
+from dcnops.standard.sampling import FLOAT, sample_window
+
+
+def lower(
+    patch: Patch, roles: dict[str, ir.Value], settings: dict[str, Any], dtype: ir.DataType
+) -> ir.Value:
+    """All tensors are NCHW."""
+    x, groups, points = roles["x"], settings["group"], nodes.point_count(settings)
+    plane = patch.sizes(roles.get("offset") or roles["offset_mask"], 2, 3)
+    if "offset_mask" in roles:
+        used = patch.op("Slice", roles["offset_mask"], [0], [3 * groups * points], [1])
+        by_group = patch.reshape(used, [-1, 3 * points], plane)
+        offset = patch.op("Slice", by_group, [0], [2 * points], [1])
+        mask = patch.op("Slice", by_group, [2 * points], [3 * points], [1])
+    else:
+        offset, mask = roles["offset"], roles["mask"]
+    offset = patch.op("Mul", patch.cast(offset, FLOAT), settings["offset_scale"])
+    pairs = patch.reshape(offset, [-1, points, 2], plane)
+    offsets = patch.op("Transpose", pairs, perm=[0, 1, 3, 4, 2])
+    mask = patch.reshape(patch.cast(mask, FLOAT), [-1, 1, points], plane)
+    if settings.get("softmax"):
+        mask = patch.op("Softmax", mask, axis=2)
+    strides, border = (settings["stride_h"], settings["stride_w"]), settings.get("border", "zero")
+    samples = sample_window(patch, x, offsets, _taps(settings), groups, strides, border)
+    total = patch.op("ReduceSum", patch.op("Mul", samples, mask), [2], keepdims=0)
+    return patch.cast(patch.reshape(total, patch.sizes(x, 0, 1), plane), dtype)
+
+
+def _taps(settings: dict[str, Any]) -> np.ndarray:
+    """The first window's (x, y), column by column."""
+    kernel, dilation, pad = (
+        np.array([settings[f"{stem}_w"], settings[f"{stem}_h"]])
+        for stem in ("kernel", "dilation", "pad")
+    )
+    indices = np.indices(tuple(kernel)).reshape(2, -1).T
+    if settings.get("remove_center"):
+        indices = indices[(indices != kernel // 2).any(axis=1)]
+    centre = dilation * (kernel - 1) // 2
+    return centre - pad + settings["offset_scale"] * (indices * dilation - centre)
