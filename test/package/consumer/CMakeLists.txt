@@ -1,0 +1,23 @@
+# A project that uses dcnops, whichever way it arrives.
+cmake_minimum_required(VERSION 3.25)
+project(consumer LANGUAGES CXX)
+
+if(DEFINED FROM_DIRECTORY)
+  add_subdirectory(${FROM_DIRECTORY} dcnops)
+elseif(DEFINED FROM_GIT)
+  include(FetchContent)
+  FetchContent_Declare(dcnops GIT_REPOSITORY ${FROM_GIT} GIT_TAG main)
+  FetchContent_MakeAvailable(dcnops)
+else()
+  find_package(dcnops ${WANTED_VERSION} CONFIG REQUIRED)
+endif()
+if(NOT COMMAND dcnops_enable_dispatch)
+  message(FATAL_ERROR "dcnops came without dcnops_enable_dispatch")
+endif()
+
+add_executable(consumer main.cpp)
+if(WITH_DISPATCH)
+  dcnops_enable_dispatch(consumer)
+else()
+  target_link_libraries(consumer PRIVATE dcnops::dcnops)
+endif()
