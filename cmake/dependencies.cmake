@@ -88,6 +88,14 @@ function(dcnops_require_catch2)
     CONDA catch2 3.7.1
     URL https://github.com/catchorg/Catch2/archive/v3.7.1.tar.gz
     SHA256 c991b247a1a0d7bb9c39aa35faf0fe9e19764213f28ffba3109388e62ee0269c)
+  # conda-forge builds it with GCC 13, which leaves it to a libstdc++ that new to construct
+  # std::cout. With an older one, some source file has to include <iostream>.
+  get_target_property(imported Catch2::Catch2WithMain IMPORTED)
+  if(imported)
+    set(source ${PROJECT_BINARY_DIR}/construct_streams.cpp)
+    file(CONFIGURE OUTPUT ${source} CONTENT "#include <iostream>\n")
+    target_sources(Catch2::Catch2WithMain INTERFACE ${source})
+  endif()
 endfunction()
 
 function(dcnops_require_benchmark)

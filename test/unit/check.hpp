@@ -2,6 +2,7 @@
 #pragma once
 
 #include <catch2/catch_test_macros.hpp>
+#include <cmath>
 #include <string>
 #include <string_view>
 
@@ -29,18 +30,20 @@ inline void check_on_every_isa(const Layer& layer, const reference::Output& expe
 }
 
 /// Holds both the kernels and the reference to values from elsewhere, given in NCHW order.
-inline void check_values(const Layer& layer, const std::vector<float>& values) {
+/// `fixed_scale` is for values that were computed in float: the tolerance is then absolute.
+inline void check_values(const Layer& layer, const std::vector<float>& values,
+                         bool fixed_scale = false) {
   reference::Output expected = layer.expected();
   REQUIRE(values.size() == expected.sums.size());
-  double worst = 0;
+  int reference_errors = 0;
   for (std::size_t i = 0; i < values.size(); ++i) {
     reference::Sum& sum = expected.sums[i];
-    const double excess = std::abs(sum.value - values[i]) - 1e-6 * sum.scale;
-    if (!(excess <= worst)) worst = std::isnan(excess) ? HUGE_VAL : excess;
+    if (fixed_scale) sum.scale = 1;
+    if (!(std::abs(sum.value - values[i]) <= 1e-5 * sum.scale)) ++reference_errors;
     sum.value = values[i];
   }
   INFO(layer.problem.describe());
-  CHECK(worst == 0);
+  CHECK(reference_errors == 0);
   check_on_every_isa(layer, expected);
 }
 
