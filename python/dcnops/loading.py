@@ -54,6 +54,8 @@ def parse(source: Source) -> onnx.ModelProto:
 def to_graph(model: onnx.ModelProto) -> ir.Model:
     """The model as an editable graph in topological order. It borrows the proto's tensors."""
     _check_text(model)
+    if model.graph.sparse_initializer:
+        raise ModelError("sparse initializers are not supported")
     try:
         result = ir.serde.deserialize_model(model)
         result.graph.sort()

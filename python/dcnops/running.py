@@ -16,13 +16,14 @@ from dcnops.errors import ModelError, summary
 Arrays = Mapping[str, np.ndarray]
 
 
-def session_options(*, plugin: bool, optimize: bool = True) -> Any:
-    try:
-        import onnxruntime
-    except ImportError:
-        raise ModelError("this needs ONNX Runtime: pip install onnxruntime") from None
-    from dcnops.runtime import register
+class LoadError(ModelError):
+    """ONNX Runtime refused to open the model."""
 
+
+def session_options(*, plugin: bool, optimize: bool = True) -> Any:
+    from dcnops.runtime import register  # which imports this module, through `convert`
+
+    onnxruntime = _onnxruntime()
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # errors arrive as exceptions
     if not optimize:
@@ -33,19 +34,17 @@ def session_options(*, plugin: bool, optimize: bool = True) -> Any:
 
 
 def open_session(model: onnx.ModelProto | Path, options: Any) -> Any:
-    import onnxruntime
-
     if isinstance(model, onnx.ModelProto) and not saving.fits_one_file(model):
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             saving.save(model, Path(folder, "model.onnx"))
             return open_session(Path(folder, "model.onnx"), options)
     source = str(model) if isinstance(model, Path) else model.SerializeToString()
     try:
-        return onnxruntime.InferenceSession(
+        return _onnxruntime().InferenceSession(
             source, options, providers=["CPUExecutionProvider"], enable_fallback=False
         )
     except Exception as error:  # ONNX Runtime's errors have no common base
-        raise ModelError(f"ONNX Runtime cannot load the model: {summary(error)}") from error
+        raise LoadError(f"ONNX Runtime cannot load the model: {summary(error)}") from error
 
 
 def run(session: Any, feeds: Arrays) -> dict[str, Any]:
@@ -56,7 +55,24 @@ def run(session: Any, feeds: Arrays) -> dict[str, Any]:
     return {out.name: result for out, result in zip(session.get_outputs(), results, strict=True)}
 
 
+def cpu_kernels() -> dict[tuple[str, str], list[tuple[int, int]]]:
+    """The ranges of opsets that ONNX Runtime implements, by domain and operator."""
+    kernels: dict[tuple[str, str], list[tuple[int, int]]] = {}
+    for kernel in _onnxruntime().capi.onnxruntime_pybind11_state.get_all_opkernel_def():
+        if kernel.provider == "CPUExecutionProvider":
+            kernels.setdefault((kernel.domain, kernel.op_name), []).append(kernel.version_range)
+    return kernels
+
+
 def physical_memory() -> int:
     if sys.platform == "win32":
         return 2**34  # the standard library cannot ask
     return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+
+
+def _onnxruntime() -> Any:
+    try:
+        import onnxruntime
+    except ImportError:
+        raise ModelError("this needs ONNX Runtime: pip install onnxruntime") from None
+    return onnxruntime

@@ -84,12 +84,16 @@ def _sixth(shapes: Shapes, node: ir.Node) -> ir.Node | None:
 
 def _scalar(shapes: Shapes, value: ir.Value) -> float | None:
     array = shapes.constant(value)
-    return float(array.item()) if array is not None and array.size == 1 and array.ndim <= 4 else None
+    return (
+        float(array.item()) if array is not None and array.size == 1 and array.ndim <= 4 else None
+    )
 
 
 def _clip_bounds(shapes: Shapes, node: ir.Node) -> tuple[float, float] | None:
     low, high = (
-        _scalar(shapes, value) if (value := operand(node, index)) else attributes(node).get(*default)
+        _scalar(shapes, value)
+        if (value := operand(node, index))
+        else attributes(node).get(*default)
         for index, default in ((1, ("min", -math.inf)), (2, ("max", math.inf)))
     )
     return (low, high) if low is not None and high is not None and low <= high else None

@@ -115,7 +115,10 @@ def _levels(images: list[ir.Value], patch: Patch) -> dict[str, Any]:
     for height, width in sizes[:-1]:
         starts.append(patch.op("Add", starts[-1], patch.op("Mul", height, width)))
     flat = patch.join(*itertools.chain(*sizes))
-    return {"spatial_shapes": patch.reshape(flat, [-1, 2]), "level_start_index": patch.join(*starts)}
+    return {
+        "spatial_shapes": patch.reshape(flat, [-1, 2]),
+        "level_start_index": patch.join(*starts),
+    }
 
 
 def _height_and_width(patch: Patch, image: ir.Value) -> list[ir.Value]:

@@ -138,7 +138,9 @@ def _run(model: onnx.ModelProto, feeds: running.Arrays) -> np.ndarray:
     options.enable_cpu_mem_arena = False
     try:
         session = running.open_session(model, options)
-        (result,) = running.run(session, {v.name: feeds[v.name] for v in model.graph.input}).values()
+        (result,) = running.run(
+            session, {v.name: feeds[v.name] for v in model.graph.input}
+        ).values()
     except ModelError as error:
         raise Refusal(f"it could not be checked: {error}") from error
     return result

@@ -54,12 +54,16 @@ def candidates(total: ir.Node, shapes: Shapes) -> Iterator[Candidate]:
         settings |= {"group": groups, "group_channels": depth}
         mask_sizes = _like(offset, groups * points)
         pixels = (*offsets[:3], groups)
-        masks = walk.views(trace, walk.sources(samples.weights), mask_sizes(trace), (*pixels, points))
+        masks = walk.views(
+            trace, walk.sources(samples.weights), mask_sizes(trace), (*pixels, points)
+        )
         results = walk.results(total.outputs[0])
         outputs = walk.views(trace, results, (*offsets[:3], channels), (*pixels, depth))
         for mask, output in itertools.product(masks, outputs):
             inputs = {"x": as_it_is(x), "offset": as_it_is(offset), "mask": (mask, mask_sizes)}
-            yield Candidate("DCNv3", inputs, settings, output, samples.samplers, rounding=max(padded))
+            yield Candidate(
+                "DCNv3", inputs, settings, output, samples.samplers, rounding=max(padded)
+            )
 
 
 def _is_channels_last(trace: Trace, value: ir.Value, planes: int) -> bool:

@@ -103,7 +103,8 @@ def _settings(
 ) -> dict[str, Any]:
     """Reads stride, dilation and padding from the grid that the offsets are added to."""
     x, weight, y = (
-        known_shape(trace, value) for value in (operands(pad)[0], operands(conv)[1], conv.outputs[0])
+        known_shape(trace, value)
+        for value in (operands(pad)[0], operands(conv)[1], conv.outputs[0])
     )
     grid, offsets = trace.array(base).astype(np.float64), known_shape(trace, offset)
     padding = trace.array(operands(pad)[1]) if operand(pad, 1) else np.zeros(0)

@@ -1,0 +1,143 @@
+"""The `dcnops` command."""
+
+import logging
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from dcnops import benchmark, conversion, inspection, loading, reports, saving, verification
+from dcnops.dialects.reading import BORDERS
+from dcnops.errors import ModelError, plain
+from dcnops.graph.shapes import InputShapes
+
+_FILE = click.Path(path_type=Path, readable=False)  # the loader says why a file is unusable
+
+
+class _Failure(click.ClickException):
+    exit_code = 2  # 1 is for models that differ
+
+
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        logging.getLogger("onnx_ir").setLevel(logging.CRITICAL)  # it quotes names unescaped
+        try:
+            return super().invoke(context)
+        except (ModelError, OSError) as error:
+            if isinstance(error, BrokenPipeError):
+                raise
+            raise _Failure(plain(error)) from error
+        except MemoryError as error:
+            raise _Failure("out of memory") from error
+
+
+def _parse_shapes(context: click.Context, option: click.Parameter, texts: Any) -> InputShapes:
+    shapes = {}
+    for text in texts:
+        name, _, sizes = text.rpartition("=")
+        if not re.fullmatch(r"(\d+|\?)([,x](\d+|\?))*", sizes):
+            raise click.BadParameter(f"{text!r} is not like image=1,3,640,640")
+        shapes[name] = [None if size == "?" else int(size) for size in re.split("[,x]", sizes)]
+    return shapes
+
+
+_input_shape = click.option(
+    "--input-shape",
+    "input_shapes",
+    multiple=True,
+    callback=_parse_shapes,
+    metavar="[NAME=]1,3,640,640",
+    help="Fix an input's sizes; ? leaves one dynamic. Repeat it for several inputs.",
+)
+_input_order = click.option(
+    "--input-order",
+    callback=lambda context, option, text: text and text.lower().split(","),
+    metavar="x,weight,offset",
+    help="The inputs of third-party convolution nodes, where their shapes do not tell.",
+)
+_border = click.option(
+    "--border",
+    type=click.Choice(BORDERS),
+    help="The border rule of third-party convolution nodes.",
+)
+_inputs = click.option(
+    "--input", "inputs", type=_FILE, help="An .npz file or an image, in place of seeded noise."
+)
+_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="dcnops")
+def main() -> None:
+    """Make ONNX models with deformable layers load and run fast in ONNX Runtime."""
+
+
+@main.command()
+@click.argument("model", type=_FILE)
+@_input_shape
+@_input_order
+@_border
+@_json
+def inspect(model: Path, as_json: bool, **options: Any) -> None:
+    """List the deformable layers, and what convert will do."""
+    result = inspection.inspect(model, **options)
+    (reports.print_json if as_json else reports.print_inspection)(result)
+
+
+@main.command()
+@click.argument("model", type=_FILE)
+@click.option("-o", "--output", type=_FILE, required=True, help="The file to write.")
+@click.option(
+    "--target",
+    type=click.Choice(conversion.TARGETS),
+    default="dcnops",
+    help="The plug-in's nodes (the default), or standard operators only.",
+)
+@click.option("--opset", type=int, help="The standard opset of the result.")
+@_input_shape
+@_input_order
+@_border
+def convert(model: Path, output: Path, **options: Any) -> None:
+    """Make each deformable layer one node of the plug-in."""
+    if output.exists() and any(output.samefile(file) for file in loading.input_files(model)):
+        raise ModelError(f"cannot write {output}: it is part of the input")
+    result = conversion.rewrite(loading.load(model), **options)
+    result.require_complete()
+    saving.save(result.model, output)
+    reports.print_notes("warning", result.remarks())
+    done = sum(site.becomes is not None for site in result.sites)
+    outcome = f"converted {done} of {len(result.sites)} sites" if result.changed else "no change"
+    click.echo(f"wrote {plain(output)}: {outcome}")
+
+
+@main.command()
+@click.argument("a", type=_FILE)
+@click.argument("b", type=_FILE)
+@_inputs
+@_input_shape
+@click.option(
+    "--tolerance",
+    type=float,
+    help="The largest error over an output's range: 1e-4 by default, or 1e-2 for float16.",
+)
+@_json
+def verify(a: Path, b: Path, as_json: bool, **options: Any) -> None:
+    """Compare model A with model B, or with outputs saved in B.npz."""
+    result = verification.verify(a, b, **options)
+    (reports.print_json if as_json else reports.print_verification)(result)
+    sys.exit(0 if result.passed else 1)
+
+
+@main.command()
+@click.argument("model", type=_FILE)
+@click.option("--threads", type=int, help="By default, one for each core.")
+@click.option("--runs", type=int, help="By default, as many as fill three seconds.")
+@_inputs
+@_input_shape
+@_json
+def bench(model: Path, as_json: bool, **options: Any) -> None:
+    """Measure time and peak memory, stock against converted."""
+    result = benchmark.bench(model, progress=reports.ProgressLine(), **options)
+    (reports.print_json if as_json else reports.print_benchmark)(result)

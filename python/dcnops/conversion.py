@@ -1,0 +1,227 @@
+"""`convert`: the order in which the rewrites run."""
+
+import contextlib
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import onnx
+import onnx_ir as ir
+from onnx_ir.passes.common import InlinePass, RemoveUnusedOpsetsPass
+
+from dcnops import dialects, folds, loading, patterns, running, saving, standard
+from dcnops.dialects.reading import BORDERS, Hints
+from dcnops.errors import ModelError, plain, summary
+from dcnops.graph.editor import Editor, Site
+from dcnops.graph.nodes import DOMAIN
+from dcnops.graph.query import declared_shape
+from dcnops.graph.shapes import InputShapes, fix_inputs
+from dcnops.loading import Source
+from dcnops.standard.convolution import DEFORM_CONV_OPSET
+from dcnops.standard.opset import OLDEST, change_opset
+
+TARGETS = ("dcnops", "standard")
+_ROLES = ("x", "offset", "mask", "offset_mask", "weight", "bias")
+_SAMPLERS = ("GridSample", "GatherND", "GatherElements")
+
+
+@dataclass
+class Conversion:
+    model: onnx.ModelProto
+    sites: list[Site]
+    changed: bool
+
+    def require_complete(self) -> None:
+        if blocked := [site for site in self.sites if site.blocking]:
+            site, others = blocked[0], len(blocked) - 1
+            more = f" ({others} more: see dcnops inspect)" if others else ""
+            raise ModelError(f"cannot convert '{site.name}' ({site.found}): {site.reason}{more}")
+
+    def remarks(self) -> list[str]:
+        """What was assumed or left alone, once for each cause."""
+        names: dict[str, list[str]] = {}
+        for site in self.sites:
+            left = [f"left as it is: {site.reason}"] if site.reason else []
+            for remark in [*left, *(f"assumed {assumption}" for assumption in site.assumptions)]:
+                names.setdefault(remark, []).append(site.name)
+        return [
+            plain(f"'{first}'{f' and {len(more)} more' if more else ''}: {remark}")
+            for remark, (first, *more) in names.items()
+        ]
+
+
+def convert(
+    model: Source,
+    *,
+    target: str = "dcnops",
+    opset: int | None = None,
+    input_shapes: InputShapes | None = None,
+    input_order: Sequence[str] | None = None,
+    border: str | None = None,
+) -> onnx.ModelProto:
+    """Returns a copy of `model`, weights included, in which each deformable layer is one node.
+
+    Args:
+        model: a ModelProto, its bytes, or a path.
+        target: "dcnops" for the plug-in's nodes, or "standard" for standard operators only.
+        opset: the standard opset of the result. By default it rises only if `target` needs it to.
+        input_shapes: fixed sizes by input name. A size of None stays dynamic.
+        input_order: the inputs of third-party convolution nodes, such as
+            ("x", "weight", "offset"), where their shapes do not tell.
+        border: the border rule of third-party convolution nodes.
+
+    Raises:
+        ModelError: if the model is damaged, or holds a deformable node that cannot be converted.
+            What was assumed, and each pattern that was left alone, is a warning.
+    """
+    conversion = rewrite(
+        loading.load(model),
+        target=target,
+        opset=opset,
+        input_shapes=input_shapes,
+        input_order=input_order,
+        border=border,
+    )
+    conversion.require_complete()
+    for remark in conversion.remarks():
+        warnings.warn(remark, stacklevel=2)
+    return conversion.model
+
+
+def converted_source(source: Source) -> Source:
+    """What to hand to ONNX Runtime: the converted bytes, or `source` if that will do."""
+    try:
+        op_types = {node.op_type for node in loading.nodes(loading.parse(source))}
+    except ModelError:
+        return source  # ONNX Runtime reads other formats too, and reports what it cannot read
+    if op_types.isdisjoint((*dialects.READERS, *_SAMPLERS)):
+        return source
+    conversion = rewrite(loading.load(source))
+    # The plug-in judges its own nodes.
+    conversion.sites = [s for s in conversion.sites if not s.found.startswith(DOMAIN)]
+    conversion.require_complete()
+    for remark in conversion.remarks():
+        warnings.warn(remark, stacklevel=3)
+    if not conversion.changed:
+        return source
+    if not saving.fits_one_file(conversion.model):
+        raise ModelError("the model is too large to convert in memory: run dcnops convert first")
+    return conversion.model.SerializeToString()
+
+
+def for_stock_runtime(model: onnx.ModelProto) -> Conversion:
+    """The model in the standard operators that the installed ONNX Runtime has."""
+    conversion = rewrite(model, target="standard")
+    conversion.require_complete()
+    needed = any(node.op_type == "DeformConv" for node in loading.nodes(conversion.model))
+    if needed and ("", "DeformConv") not in running.cpu_kernels():
+        return rewrite(model, target="standard", opset=DEFORM_CONV_OPSET - 1)
+    return conversion
+
+
+def rewrite(
+    original: onnx.ModelProto,
+    *,
+    target: str = "dcnops",
+    opset: int | None = None,
+    input_shapes: InputShapes | None = None,
+    input_order: Sequence[str] | None = None,
+    border: str | None = None,
+) -> Conversion:
+    """Converts what it can of a loaded model, which it leaves unchanged."""
+    _check_options(target, opset, input_order, border)
+    hints = Hints(tuple(input_order) if input_order else None, border)
+    with reporting_damage():
+        editor = open_editor(original, input_shapes)
+        sites = editor.sites
+        if target == "dcnops":
+            dialects.adopt(editor, hints)
+            patterns.fuse(editor)
+            folds.fold(editor)
+            editor = _at_opset(editor, opset or editor.opset)
+        else:
+            editor = _to_standard(editor, hints, opset)
+        if not (editor.changed or input_shapes):
+            return Conversion(original, sites, changed=False)
+        if input_shapes:
+            _declare_outputs(editor)
+        RemoveUnusedOpsetsPass()(editor.model)
+        return Conversion(ir.serde.serialize_model(editor.model), sites, changed=True)
+
+
+def open_editor(proto: onnx.ModelProto, input_shapes: InputShapes | None = None) -> Editor:
+    model = loading.to_graph(proto)
+    if model.functions:
+        InlinePass()(model)
+    versions = model.opset_imports
+    versions.setdefault("", versions.pop("ai.onnx", OLDEST))
+    versions.setdefault(DOMAIN, 1)
+    if model.ir_version < 4:  # which listed all constants as inputs
+        model.ir_version = 4
+        for value in [value for value in model.graph.inputs if value.is_initializer()]:
+            model.graph.inputs.remove(value)
+    if input_shapes:
+        fix_inputs(model.graph, input_shapes)
+    return Editor(model)
+
+
+@contextlib.contextmanager
+def reporting_damage() -> Iterator[None]:
+    """The rewrites take standard nodes to be well formed. Where one is not, this says so."""
+    try:
+        yield
+    except ModelError:
+        raise
+    except (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError) as e:
+        cause = f"{type(e).__name__}: {summary(e.__cause__ or e)}"
+        raise ModelError(f"the model holds a malformed node or tensor ({cause})") from e
+
+
+def _check_options(
+    target: str, opset: int | None, input_order: Sequence[str] | None, border: str | None
+) -> None:
+    if target not in TARGETS:
+        raise ModelError(f"the target must be one of {', '.join(TARGETS)}, not {target!r}")
+    if border not in (None, *BORDERS):
+        raise ModelError(f"the border must be one of {', '.join(BORDERS)}, not {border!r}")
+    newest = onnx.defs.onnx_opset_version()
+    if opset is not None and not OLDEST <= opset <= newest:
+        raise ModelError(f"the opset must be from {OLDEST} to {newest}, not {opset}")
+    if input_order is not None:
+        maps = sorted(role for role in input_order if role not in ("x", "weight", "bias"))
+        complete = maps in (["offset"], ["mask", "offset"], ["offset_mask"])
+        once = len(set(input_order)) == len(input_order)
+        if not (complete and once and {"x", "weight"} <= set(input_order)):
+            raise ModelError(
+                "the input order must name x, weight, and offset or offset_mask, "
+                f"each once, from {', '.join(_ROLES)}; not {input_order!r}"
+            )
+
+
+def _to_standard(editor: Editor, hints: Hints, opset: int | None) -> Editor:
+    dialects.adopt(editor, hints, standard_opset=opset or editor.opset)
+    if any(site.blocking for site in editor.sites):
+        return editor
+    if (opset or DEFORM_CONV_OPSET) >= DEFORM_CONV_OPSET:
+        patterns.fuse(editor, [patterns.gather_web])
+    editor = _at_opset(editor, opset or max(editor.opset, standard.preferred_opset(editor.graph)))
+    standard.lower(editor)
+    return editor
+
+
+def _at_opset(editor: Editor, opset: int) -> Editor:
+    if opset == editor.opset:
+        return editor
+    editor = Editor(change_opset(editor, opset))
+    editor.changed = True
+    return editor
+
+
+def _declare_outputs(editor: Editor) -> None:
+    for value in editor.graph.outputs:
+        shape = editor.shapes.shape(value)
+        if shape is None or shape == declared_shape(value):
+            continue
+        names = value.shape if value.shape and len(value.shape) == len(shape) else shape
+        sizes = zip(shape, names, strict=True)
+        value.shape = ir.Shape([name if size is None else size for size, name in sizes])

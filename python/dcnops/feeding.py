@@ -1,0 +1,130 @@
+"""The input that `verify` and `bench` give a model: random, saved arrays, or an image."""
+
+import math
+import os
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from dcnops import running
+from dcnops.conversion import open_editor, reporting_damage
+from dcnops.errors import ModelError, summary
+from dcnops.graph.query import declared_shape, fed_inputs
+from dcnops.graph.shapes import InputShapes, bind_inputs
+
+Inputs = Mapping[str, np.ndarray] | str | os.PathLike | None
+
+DEFAULT_SIZE = 256
+
+
+def is_archive(source: object) -> bool:
+    return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".npz"
+
+
+def read_archive(path: str | os.PathLike) -> dict[str, np.ndarray]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+        if size > running.physical_memory() // 2:
+            raise MemoryError("it unpacks to more than half of this machine's memory")
+        with np.load(path, allow_pickle=False) as arrays:
+            return dict(arrays)
+    except OSError as error:
+        raise ModelError(f"cannot read {path}: {error.strerror or error}") from None
+    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, MemoryError) as error:
+        raise ModelError(f"{path} is not a usable .npz file: {summary(error)}") from None
+
+
+def make_feeds(
+    model: onnx.ModelProto, inputs: Inputs, input_shapes: InputShapes | None
+) -> dict[str, np.ndarray]:
+    """An array for each input. With an image or nothing given, the rest are seeded noise."""
+    graph = open_editor(model, input_shapes).graph
+    values = fed_inputs(graph)
+    if unusable := [v.name for v in values if not isinstance(v.type, ir.TensorType)]:
+        raise ModelError(f"input '{unusable[0]}' is not a tensor")
+    if isinstance(inputs, Mapping) or is_archive(inputs):
+        arrays = inputs if isinstance(inputs, Mapping) else read_archive(str(inputs))
+        return {str(value.name): _saved(value, arrays) for value in values}
+    shapes, _ = bind_inputs(graph, 1, [DEFAULT_SIZE])
+    random = np.random.default_rng(0)
+    feeds = {str(value.name): _noise(value, shapes.get(value), random) for value in values}
+    if inputs is not None:
+        value = next((v for v in values if len(shapes[v]) == 4), None)
+        if value is None:
+            raise ModelError("the model has no 4-D input for the image")
+        feeds[str(value.name)] = _picture(Path(inputs), value, shapes[value])
+    return feeds
+
+
+def tensor_bytes(model: onnx.ModelProto, feeds: running.Arrays) -> dict[str, int]:
+    """The size of each value of the main graph. Refuses a model that cannot fit in memory."""
+    with reporting_damage():
+        editor = open_editor(model, shapes_of(feeds))
+        sizes = {}
+        for value in (value for node in editor.graph.all_nodes() for value in node.outputs):
+            size = _require_affordable(value, editor.shapes.traces[0].shape(value) or ())
+            if value.graph is editor.graph:
+                sizes[str(value.name)] = size
+        return sizes
+
+
+def shapes_of(feeds: running.Arrays) -> InputShapes:
+    return {name: array.shape for name, array in feeds.items() if array.size}
+
+
+def _require_affordable(value: ir.Value, shape: tuple[int, ...]) -> int:
+    size = 4 * math.prod(shape)
+    if size > running.physical_memory() // 4:
+        raise ModelError(f"'{value.name}', of shape {list(shape)}, is too large for this machine")
+    return size
+
+
+def _dtype(value: ir.Value) -> np.dtype:
+    if not value.dtype or value.dtype == ir.DataType.STRING:
+        raise ModelError(f"input '{value.name}' does not hold numbers")
+    return value.dtype.numpy()
+
+
+def _saved(value: ir.Value, arrays: running.Arrays) -> np.ndarray:
+    if value.name not in arrays:
+        raise ModelError(f"input '{value.name}' is not among the arrays: {', '.join(arrays)}")
+    return np.asarray(arrays[value.name]).astype(_dtype(value), copy=False)
+
+
+def _noise(
+    value: ir.Value, shape: tuple[int, ...] | None, random: np.random.Generator
+) -> np.ndarray:
+    if shape is None:
+        raise ModelError(f"input '{value.name}' has no declared shape: give --input-shape")
+    _require_affordable(value, shape)
+    dtype = _dtype(value)
+    if dtype == np.uint8:
+        return random.integers(0, 256, shape, dtype)
+    if dtype.kind in "iub":  # sizes, indices or flags, for which one is the safest guess
+        return np.ones(shape, dtype)
+    return np.asarray(random.standard_normal(shape, np.float32), dtype)
+
+
+def _picture(path: Path, value: ir.Value, shape: tuple[int, ...]) -> np.ndarray:
+    """Resized to the input, in RGB or grey, and from 0 to 1 unless the input takes bytes."""
+    from PIL import Image
+
+    declared = declared_shape(value) or ()
+    axis = next((axis for axis in (1, 3) if declared[axis] in (1, 3)), None)
+    if axis is None:
+        raise ModelError(f"input '{value.name}', of shape {value.shape}, does not take an image")
+    height, width = shape[2:] if axis == 1 else shape[1:3]
+    try:
+        with Image.open(path) as image:
+            resized = image.convert("RGB" if shape[axis] == 3 else "L").resize((width, height))
+    except (OSError, ValueError, Image.DecompressionBombError) as error:
+        raise ModelError(f"cannot read the image {path}: {summary(error)}") from None
+    pixels = np.moveaxis(np.asarray(resized).reshape(1, height, width, -1), 3, axis)
+    dtype = _dtype(value)
+    return np.broadcast_to(pixels / 255 if dtype.kind == "f" else pixels, shape).astype(dtype)

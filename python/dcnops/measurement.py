@@ -1,0 +1,103 @@
+"""Times one model in a process of its own, so that the peak memory is that model's alone.
+
+`bench` starts it with a job in JSON. It prints a line of JSON after each run, and then the result.
+"""
+
+import contextlib
+import json
+import statistics
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dcnops import running
+from dcnops.errors import ModelError
+from dcnops.graph import nodes
+
+_SECONDS = 3
+_MIN_RUNS, _MAX_RUNS = 5, 500
+_PROFILED_RUNS = 3
+
+
+def measure(job: dict[str, Any]) -> dict[str, Any]:
+    with np.load(job["feeds"]) as arrays:
+        feeds = dict(zip(job["inputs"], arrays.values(), strict=True))
+    options = _options(job)
+    before = _memory("VmRSS")
+    session = running.open_session(Path(job["model"]), options)
+    running.run(session, feeds)
+    warm = _timed(session, feeds)
+    runs = job["runs"] or min(max(int(_SECONDS / warm), _MIN_RUNS), _MAX_RUNS)
+    times = []
+    for done in range(runs):
+        times.append(_timed(session, feeds))
+        _report(done=done + 1, total=runs)
+    peak = _memory("VmHWM")
+    del session
+    return {
+        "milliseconds": 1000 * statistics.median(times),
+        "runs": runs,
+        "peak_bytes": None if peak is None or before is None else peak - before,
+        "deformable_share": _share(job, feeds) if job["plugin"] else 0.0,
+    }
+
+
+def _options(job: dict[str, Any]) -> Any:
+    options = running.session_options(plugin=job["plugin"])
+    options.intra_op_num_threads = job["threads"] or 0
+    return options
+
+
+def _timed(session: Any, feeds: running.Arrays) -> float:
+    start = time.perf_counter()
+    running.run(session, feeds)
+    return time.perf_counter() - start
+
+
+def _memory(field: str) -> int | None:
+    """Linux counts from this program's start. Elsewhere only the peak so far is known."""
+    with contextlib.suppress(OSError):
+        for line in Path("/proc/self/status").read_text().splitlines():
+            if line.startswith(f"{field}:"):
+                return 1024 * int(line.split()[1])
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    unit = 1 if sys.platform == "darwin" else 1024
+    return unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def _share(job: dict[str, Any], feeds: running.Arrays) -> float:
+    """The part of the time that our sampling nodes take, by ONNX Runtime's profiler."""
+    options = _options(job)
+    options.enable_profiling = True
+    options.profile_file_prefix = job["model"]
+    session = running.open_session(Path(job["model"]), options)
+    for _ in range(1 + _PROFILED_RUNS):
+        running.run(session, feeds)
+    events = json.loads(Path(session.end_profiling()).read_text())
+    warm = min(event["ts"] + event["dur"] for event in events if event["name"] == "model_run")
+    ours = {*nodes.CONVOLUTIONS, *nodes.AGGREGATIONS, "DeformableAttention"}
+    total = deformable = 0
+    for event in events:
+        op_type = event.get("args", {}).get("op_name")
+        timed = event["name"].endswith("_kernel_time") and event["ts"] >= warm
+        if timed and op_type not in ("If", "Loop", "Scan"):  # whose nodes are listed too
+            total += event["dur"]
+            deformable += event["dur"] * (op_type in ours)
+    return deformable / total if total else 0.0
+
+
+def _report(**message: Any) -> None:
+    print(json.dumps(message), flush=True)
+
+
+if __name__ == "__main__":
+    try:
+        _report(result=measure(json.loads(sys.argv[1])))
+    except ModelError as error:
+        _report(error=str(error), loaded=not isinstance(error, running.LoadError))

@@ -1,0 +1,87 @@
+"""Moves a model to another opset: onnx's converter, and the steps down that it lacks."""
+
+import math
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from dcnops import loading
+from dcnops.errors import ModelError, summary
+from dcnops.graph.editor import Editor, Patch
+from dcnops.graph.query import attributes, is_op, live_nodes, name_of, operands
+
+OLDEST = 11
+# The converter passes over nodes of other domains, so those that are ready wait in this one.
+_READY = "dcnops.ready"
+_GRID_SAMPLE_MODES = {"linear": "bilinear", "cubic": "bicubic"}
+_RESIZE_DEFAULTS = {"antialias": 0, "keep_aspect_ratio_policy": "stretch"}
+
+
+def change_opset(editor: Editor, opset: int) -> ir.Model:
+    for node in live_nodes(editor.graph):
+        if is_op(node, "Gelu") and opset < 20:
+            _expand_gelu(editor, node)
+        elif not node.domain and _step_down(editor, node, opset):
+            node.domain = _READY
+    editor.model.opset_imports[_READY] = 1
+    try:
+        proto = onnx.version_converter.convert_version(
+            ir.serde.serialize_model(editor.model), opset
+        )
+    except Exception as error:  # its assertions arrive as several types
+        cause = summary(error).rpartition("failed: ")[2]
+        raise ModelError(f"cannot go from opset {editor.opset} to {opset}: {cause}") from error
+    for waiting in loading.nodes(proto):
+        if waiting.domain == _READY:
+            waiting.domain = ""
+    return loading.to_graph(proto)
+
+
+def _step_down(editor: Editor, node: ir.Node, opset: int) -> bool:
+    """Respells `node` for a lower opset, if it uses nothing that came later."""
+    settings = attributes(node)
+    if node.op_type == "GridSample" and 16 <= opset < 20 <= editor.opset:
+        mode = settings.get("mode", "linear")
+        node.attributes["mode"] = ir.AttrString("mode", _GRID_SAMPLE_MODES.get(mode, mode))
+        return len(editor.shapes.shape(operands(node)[0]) or range(4)) == 4
+    if not (13 <= opset < min(editor.opset, 19) and editor.opset >= 18):
+        return False
+    if node.op_type == "Pad":
+        return len(node.inputs) < 4 and settings.get("mode") != "wrap"
+    if node.op_type == "Resize":
+        newer = "axes" in settings or "half_pixel_symmetric" in settings.values()
+        if newer or any(
+            settings.get(name, same) != same for name, same in _RESIZE_DEFAULTS.items()
+        ):
+            return False
+        for name in _RESIZE_DEFAULTS:
+            node.attributes.pop(name, None)
+        return True
+    if node.op_type == "Split" and opset < 18:
+        shape = editor.shapes.shape(operands(node)[0])
+        size = shape[settings.get("axis", 0)] if shape else None
+        if "num_outputs" in settings and (size is None or size % len(node.outputs)):
+            return False
+        node.attributes.pop("num_outputs", None)
+        return True
+    return False
+
+
+def _expand_gelu(editor: Editor, node: ir.Node) -> None:
+    patch, x = Patch(editor, name_of(node)), operands(node)[0]
+    dtype = editor.shapes.dtype(x) or editor.shapes.dtype(node.outputs[0])
+    if dtype is None:
+        return
+
+    def scalar(number: float) -> np.ndarray:
+        return np.array(number, dtype.numpy())
+
+    if attributes(node).get("approximate") == "tanh":
+        cubic = patch.op("Mul", patch.op("Pow", x, scalar(3)), scalar(0.044715))
+        inner = patch.op("Mul", patch.op("Add", x, cubic), scalar(math.sqrt(2 / math.pi)))
+        curve = patch.op("Tanh", inner)
+    else:
+        curve = patch.op("Erf", patch.op("Div", x, scalar(math.sqrt(2))))
+    doubled = patch.op("Mul", x, patch.op("Add", curve, scalar(1)))
+    patch.commit(node.outputs[0], patch.op("Mul", doubled, scalar(0.5)))
