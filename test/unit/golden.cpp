@@ -58,7 +58,8 @@ fs::path folder(const char* archive) { return fs::path(DCNOPS_GOLDEN_DIR) / arch
 
 std::vector<Case> cases(const char* archive, std::size_t count) {
   std::vector<Case> found;
-  for (const fs::path path : fs::directory_iterator(folder(archive))) {
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder(archive))) {
+    const fs::path& path = entry.path();
     if (path.stem().extension() == ".y")
       found.emplace_back(path.parent_path() / path.stem().stem());
   }
