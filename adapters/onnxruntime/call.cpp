@@ -1,0 +1,114 @@
+#include "call.hpp"
+
+#include <algorithm>
+#include <thread>
+
+namespace dcnops::ort {
+namespace {
+
+Tensor tensor_of(const OrtValue* value, const char* name) {
+  const Owned<OrtTensorTypeAndShapeInfo> info(
+      query<OrtTensorTypeAndShapeInfo*>(api->GetTensorTypeAndShape, value),
+      api->ReleaseTensorTypeAndShapeInfo);
+  // The call that gives const data is newer than our API version.
+  return {name, query<ONNXTensorElementDataType>(api->GetTensorElementType, info.get()),
+          extents_of(info.get()),
+          query<void*>(api->GetTensorMutableData, const_cast<OrtValue*>(value)),
+          query<std::size_t>(api->GetTensorShapeElementCount, info.get())};
+}
+
+/// ONNX Runtime does not tell a pool's size, and a task for each of 64 cores would cut a layer too
+/// finely for a session of one thread. So the count follows the threads that turn up, with room for
+/// more. Results do not depend on it.
+int task_count(int threads_seen) {
+  static const auto cores = static_cast<int>(
+      std::clamp<unsigned>(std::thread::hardware_concurrency(), 1, Executor::max_tasks));
+  return threads_seen == 0 ? cores : std::min(2 * threads_seen, cores);
+}
+
+void raise_to(std::atomic<int>& most, int value) {
+  int seen = most.load(std::memory_order_relaxed);
+  while (seen < value && !most.compare_exchange_weak(seen, value, std::memory_order_relaxed)) {
+  }
+}
+
+}  // namespace
+
+Site::Site(const OrtKernelInfo* info)
+    : constant_inputs(query<std::size_t>(api->KernelInfo_GetInputCount, info)),
+      memory(query<OrtMemoryInfo*>(api->CreateCpuMemoryInfo, OrtArenaAllocator, OrtMemTypeDefault),
+             api->ReleaseMemoryInfo) {
+  for (std::size_t i = 0; i < constant_inputs.size(); ++i) {
+    int is_constant = 0;
+    query<const OrtValue*>(api->KernelInfoGetConstantInput_tensor, info, i, &is_constant);
+    constant_inputs[i] = is_constant != 0;
+  }
+}
+
+Call::Call(const Site& site, OrtKernelContext* context)
+    : site_(site),
+      context_(context),
+      executor_(task_count(site.threads_seen.load(std::memory_order_relaxed)), *this),
+      allocator_(nullptr, api->ReleaseAllocator),
+      pool_failure_(nullptr, api->ReleaseStatus) {}
+
+Call::~Call() {
+  for (void* const block : blocks_) {
+    if (block != nullptr) succeeded(api->AllocatorFree(allocator_.get(), block));
+  }
+}
+
+std::optional<Tensor> Call::optional_input(std::size_t index, const char* name) const {
+  if (index >= query<std::size_t>(api->KernelContext_GetInputCount, context_)) return std::nullopt;
+  const auto* value = query<const OrtValue*>(api->KernelContext_GetInput, context_, index);
+  if (value == nullptr) return std::nullopt;
+  return tensor_of(value, name);
+}
+
+Tensor Call::input(std::size_t index, const char* name) const {
+  std::optional<Tensor> tensor = optional_input(index, name);
+  if (!tensor) fail(name, ": is missing");
+  return *std::move(tensor);
+}
+
+bool Call::is_constant(std::size_t index) const { return site_.constant_inputs.at(index); }
+
+Tensor Call::output(const Ints& extents) const {
+  const auto* value = query<OrtValue*>(api->KernelContext_GetOutput, context_, std::size_t{0},
+                                       extents.data(), extents.size());
+  if (value == nullptr) fail("Y: the node has no output");
+  return tensor_of(value, "Y");
+}
+
+std::span<std::byte> Call::scratch(std::size_t bytes) {
+  if (bytes == 0) return {};
+  if (!allocator_) {
+    allocator_.reset(
+        query<OrtAllocator*>(api->KernelContext_GetAllocator, context_, site_.memory.get()));
+  }
+  void*& block = blocks_.emplace_back();
+  block = query<void*>(api->AllocatorAlloc, allocator_.get(), bytes);
+  if (block == nullptr) throw std::bad_alloc();
+  return {static_cast<std::byte*>(block), bytes};
+}
+
+void Call::operator()(int count, Task task) noexcept {
+  struct Fork {
+    Task task;
+    std::atomic<int>& threads_seen;
+    std::atomic<int> running = 0;
+  } fork{task, site_.threads_seen};
+  const auto run = [](void* context, std::size_t index) {
+    auto& self = *static_cast<Fork*>(context);
+    raise_to(self.threads_seen, self.running.fetch_add(1, std::memory_order_relaxed) + 1);
+    self.task(static_cast<int>(index));
+    self.running.fetch_sub(1, std::memory_order_relaxed);
+  };
+  OrtStatus* const status =
+      api->KernelContext_ParallelFor(context_, run, static_cast<std::size_t>(count), 0, &fork);
+  if (status != nullptr) pool_failure_.reset(status);
+}
+
+void Call::finish() { check(pool_failure_.release()); }
+
+}  // namespace dcnops::ort

@@ -1,0 +1,32 @@
+"""A drop-in for ONNX Runtime's session."""
+
+import os
+from typing import Any
+
+from dcnops.conversion import converted_source
+from dcnops.runtime import register
+
+try:
+    import onnxruntime
+except ModuleNotFoundError as error:
+    if error.name != "onnxruntime":
+        raise
+    raise ModuleNotFoundError(
+        "dcnops needs ONNX Runtime to run a model: pip install onnxruntime "
+        "(or onnxruntime-gpu, or onnxruntime-openvino)",
+        name=error.name,
+    ) from None
+
+
+class InferenceSession(onnxruntime.InferenceSession):
+    """ONNX Runtime's session, with the plug-in registered and the model converted in memory."""
+
+    def __init__(
+        self,
+        path_or_bytes: str | bytes | os.PathLike[str],
+        sess_options: onnxruntime.SessionOptions | None = None,
+        *args: Any,
+        **kwargs: Any,
+    ) -> None:
+        options = register(sess_options or onnxruntime.SessionOptions())
+        super().__init__(converted_source(path_or_bytes), options, *args, **kwargs)
