@@ -42,7 +42,10 @@ need_python() {
   stamp=$venv/installed-$(cksum <"$1" | cut -d' ' -f1)
   if [[ ! -e $stamp ]]; then
     echo "dev: installing ${1#"$root"/}" >&2
-    "$venv/bin/pip" install --quiet --disable-pip-version-check --requirement "$1"
+    [[ -x $venv/bin/uv ]] || "$venv/bin/pip" install --quiet --disable-pip-version-check uv
+    # uv is several times faster, but does not read pip's settings, such as a private index.
+    "$venv/bin/uv" pip install --quiet --python "$venv/bin/python" --requirement "$1" ||
+      "$venv/bin/pip" install --quiet --disable-pip-version-check --requirement "$1"
     touch "$stamp"
   fi
   export PATH=$venv/bin:$PATH

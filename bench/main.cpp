@@ -1,0 +1,207 @@
+// Times dcnops on the layers of a table, with Google Benchmark. bench/run sets it beside the peers.
+//
+// usage: dcnops_bench TABLE [ISA [THREADS]] [GOOGLE_BENCHMARK_OPTION...]
+//
+// Benchmarks are named LAYER/VARIANT. Each reports `best`, the seconds of its fastest call.
+#include <benchmark/benchmark.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+#include <fstream>
+#include <iostream>
+#include <map>
+#include <optional>
+#include <sstream>
+#include <stdexcept>
+
+#include "dcnops/isa.hpp"
+#include "dcnops/swish.hpp"
+#include "dcnops/thread_pool.hpp"
+#include "limits.hpp"
+#include "support/layer.hpp"
+
+namespace dcnops::bench {
+namespace {
+
+using namespace dcnops::test;
+
+struct Machine {
+  Isa isa;
+  Executor executor;
+};
+
+struct Row {
+  std::string name, op;
+  Problem problem;
+};
+
+Row parse_row(const std::string& line) {
+  static const std::map<std::string, Op> ops{{"conv", Op::conv},     {"v3", Op::v3},
+                                             {"v4", Op::v4},         {"attention", Op::attention},
+                                             {"sample", Op::sample}, {"swish", Op::sample}};
+  Row row;
+  Problem& p = row.problem;
+  Index k = 0, stride = 0, queries = 0;
+  std::istringstream fields(line);
+  fields >> row.name >> row.op >> p.input.n >> p.input.c >> p.outputs >> p.input.h >> p.input.w >>
+      k >> stride >> p.groups >> p.offset_groups >> queries >> p.spread;
+  if (!fields || !ops.contains(row.op)) throw std::runtime_error("not a layer: " + line);
+  p.op = ops.at(row.op);
+  p.layout = p.op == Op::conv || p.op == Op::sample ? Layout::nchw : Layout::nhwc;
+  p.kernel = {k, k};
+  p.stride = {stride, stride};
+  p.padding = {k / 2, k / 2, k / 2, k / 2};
+  p.bias = true;
+  p.fillers = -3 * p.groups * k * k & 7;
+  p.grid = {p.input.h, p.input.w};
+  p.coordinates = Coordinates::normalized;
+  if (p.op == Op::attention) {  // three levels, each half the size of the last, of k points
+    Index tokens = 0;
+    for (int level = 0; level < 3; ++level) {
+      p.levels.push_back({p.input.h >> level, p.input.w >> level, tokens, k});
+      tokens += p.levels.back().h * p.levels.back().w;
+    }
+    p.input.h = p.grid.h = 1;
+    p.input.w = tokens;
+    p.grid.w = queries;
+  }
+  return row;
+}
+
+/// Returns the seconds of the fastest call.
+template <class Call>
+double time_calls(benchmark::State& state, Call call) {
+  using Clock = std::chrono::steady_clock;
+  Status status = call();
+  Clock::duration best = Clock::duration::max();
+  while (state.KeepRunning()) {
+    const Clock::time_point start = Clock::now();
+    if (status) status = call();
+    best = std::min(best, Clock::now() - start);
+  }
+  if (!status) state.SkipWithError(status.message());
+  return state.counters["best"] = std::chrono::duration<double>(best).count();
+}
+
+/// Calls `work(task)` on all threads at once.
+template <class Work>
+Status on_all_threads(const Machine& machine, Work work) {
+  const auto call = [](void* w, int task) noexcept { (*static_cast<Work*>(w))(task); };
+  machine.executor(machine.executor.tasks(), {call, &work});
+  return {};
+}
+
+void time_peak(benchmark::State& state, const Machine& machine) {
+  const double operations = multiply_add_burst(machine.isa) * machine.executor.tasks();
+  const double best = time_calls(state, [&] {
+    return on_all_threads(machine, [&](int) { multiply_add_burst(machine.isa); });
+  });
+  state.counters["flops"] = operations / best;
+}
+
+void time_copy(benchmark::State& state, const Machine& machine) {
+  const Bytes from(64 << 20), to(64 << 20);
+  const std::size_t share = from.span().size() / static_cast<std::size_t>(machine.executor.tasks());
+  const double best = time_calls(state, [&] {
+    return on_all_threads(machine, [&](int task) {
+      const std::size_t first = share * static_cast<std::size_t>(task);
+      std::memcpy(&to.span()[first], &from.span()[first], share);
+    });
+  });
+  state.counters["bytes"] = static_cast<double>(from.span().size()) / best;
+}
+
+template <class T>
+void time_swish(benchmark::State& state, const Machine& machine, const Shape& shape) {
+  const Tensor x(shape, {.is_half = sizeof(T) == 2}), y(shape, {.is_half = sizeof(T) == 2});
+  x.fill([i = 0]() mutable { return static_cast<float>(++i % 1021 - 510) / 100; });
+  time_calls(state, [&] {
+    return swish(x.span<const T>(), y.span<T>(), 1, machine.executor, machine.isa);
+  });
+}
+
+void time_layer(benchmark::State& state, const Machine& machine, const Layer& layer) {
+  const Prepared prepared = layer.prepare(machine.isa, machine.executor.tasks());
+  if (!prepared.status) return state.SkipWithError(prepared.status.message());
+  time_calls(state, [&] { return prepared.run(machine.executor); });
+  state.counters["workspace"] = static_cast<double>(prepared.workspace.span().size());
+}
+
+template <class Function>
+void add(const std::string& name, Function function) {
+  benchmark::RegisterBenchmark(name.c_str(), function)
+      ->UseRealTime()
+      ->Unit(benchmark::kMillisecond);
+}
+
+/// Google Benchmark calls a function several times, and random data is slow to make.
+const Layer& cached_layer(const std::string& name, const Problem& problem, bool denormal) {
+  static std::string cached_name;
+  static std::optional<Layer> layer;
+  if (name != cached_name) {
+    cached_name = name;
+    layer.emplace(problem);
+    if (denormal) layer->input.fill([] { return 1e-40F; });
+  }
+  return *layer;
+}
+
+void add_variants(const Machine& machine, const Row& row) {
+  const Problem& usual = row.problem;
+  if (row.op == "swish") {
+    add(row.name + "/float", [=](auto& state) { time_swish<float>(state, machine, usual.input); });
+    add(row.name + "/half", [=](auto& state) { time_swish<half>(state, machine, usual.input); });
+    return;
+  }
+  const auto add_layer = [&](const char* variant, const Problem& p, bool denormal = false) {
+    const std::string name = row.name + "/" + variant;
+    add(name, [=](auto& state) { time_layer(state, machine, cached_layer(name, p, denormal)); });
+  };
+  add_layer("float", usual);
+  add_layer("denormal", usual, true);
+  Problem p = usual;
+  p.precision = Precision::half;
+  add_layer("half", p);
+  if (usual.layout == Layout::nhwc) return;
+  p = usual;
+  p.layout = Layout::nhwc;
+  add_layer("nhwc", p);
+}
+
+Isa parse_isa(const std::string& name) {
+  if (name == "widest") return active_isa();
+  for (const Isa isa : available_isas()) {
+    if (name == isa_name(isa)) return isa;
+  }
+  throw std::runtime_error("this build or CPU has no instruction set '" + name + "'");
+}
+
+void run(const std::vector<std::string>& arguments) {
+  if (arguments.empty()) throw std::runtime_error("usage: dcnops_bench TABLE [ISA [THREADS]]");
+  ThreadPool pool(arguments.size() > 2 ? std::stoi(arguments[2]) : 1);
+  if (!pool.status()) throw std::runtime_error(pool.status().message());
+  const Machine machine{parse_isa(arguments.size() > 1 ? arguments[1] : "widest"), pool.executor()};
+  benchmark::AddCustomContext("isa", isa_name(machine.isa));
+  add("machine/peak", [=](auto& state) { time_peak(state, machine); });
+  add("machine/copy", [=](auto& state) { time_copy(state, machine); });
+  std::ifstream table(arguments[0]);
+  std::string line;
+  if (!std::getline(table, line)) throw std::runtime_error("cannot read " + arguments[0]);
+  while (std::getline(table, line)) add_variants(machine, parse_row(line));
+  benchmark::RunSpecifiedBenchmarks();
+}
+
+}  // namespace
+}  // namespace dcnops::bench
+
+int main(int argc, char** argv) {
+  try {
+    benchmark::Initialize(&argc, argv);
+    dcnops::bench::run({argv + 1, argv + argc});
+    return 0;
+  } catch (const std::exception& error) {
+    std::cerr << "dcnops_bench: " << error.what() << '\n';
+    return 1;
+  }
+}
