@@ -38,6 +38,13 @@ Ints as_ints(const char* name, const Value& value) {
   fail("attribute ", name, ": must hold whole numbers");
 }
 
+/// For a message: Python cannot raise one that is not UTF-8, and a terminal obeys control codes.
+std::string printable(std::string string) {
+  std::ranges::replace_if(
+      string, [](char c) { return c < ' ' || c > '~'; }, '?');
+  return string;
+}
+
 }  // namespace
 
 std::optional<Value> Attributes::take(const char* name) {
@@ -115,7 +122,7 @@ std::size_t Attributes::choice(const char* name, Names choices, std::size_t abse
     list += (list.empty() ? "'" : ", '") + text(candidate) + "'";
   }
   fail("attribute ", name, ": must be one of ", list, ", but is ",
-       given != nullptr ? "'" + *given + "'" : "no string");
+       given != nullptr ? "'" + printable(*given) + "'" : "no string");
 }
 
 // The choices of these three are in the order of their enumerations.
