@@ -106,7 +106,7 @@ TEST_CASE("Groups, offset groups, borders, mask logits and Swish equal the core 
   const int border = GENERATE(0, 1, 2);
   ncnn::Option options = each_option();
   options.use_bf16_storage = GENERATE(false, true);
-  const Input x({5, 7, 12}), offset({5, 7, 72}, 2), mask({5, 7, 36});
+  const Input x(Mat(5, 7, 12)), offset(Mat(5, 7, 72), 2), mask(Mat(5, 7, 36));
   const Floats weights = random_floats(8 * 6 * 9), bias = random_floats(8);
   const DeformConvParams params{.padding = {1, 1, 1, 1},
                                 .groups = 2,
@@ -127,7 +127,7 @@ TEST_CASE("Groups, offset groups, borders, mask logits and Swish equal the core 
 }
 
 TEST_CASE("Weights may be stored as float16") {
-  const Input x({4, 3, 3}), offset({4, 3, 2}), weights({3, 1, 2});
+  const Input x(Mat(4, 3, 3)), offset(Mat(4, 3, 2)), weights(Mat(3, 1, 2));
   std::string bin = "\x47\x6b\x30\x01";
   for (const float weight : weights.values) {
     const unsigned short bits = ncnn::float32_to_float16(weight);
@@ -149,7 +149,7 @@ TEST_CASE("DCNv3 and DCNv4 equal the core library") {
                            .offset_scale = 1.5F,
                            .remove_center = true,
                            .softmax = true};
-  const Input x({c, 5, 8}), offset({32, 5, 4}, 2), mask({16, 5, 4}), both({49, 5, 4});
+  const Input x(Mat(c, 5, 8)), offset(Mat(32, 5, 4), 2), mask(Mat(16, 5, 4)), both(Mat(49, 5, 4));
   const Shape shape{1, c, 4, 5};
   Floats expected(shape.size());
 

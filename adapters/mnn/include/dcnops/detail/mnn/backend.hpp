@@ -1,0 +1,79 @@
+// Memory and threads from MNN's CPU backend.
+#pragma once
+
+#include <algorithm>
+#include <backend/cpu/CPUBackend.hpp>
+#include <climits>
+#include <cstddef>
+#include <memory>
+#include <span>
+
+#include "dcnops/detail/mnn/tensors.hpp"
+#include "dcnops/openmp.hpp"
+
+namespace dcnops::detail::in_mnn {
+
+/// Bytes from the backend. Their address is known only once the whole graph has been resized.
+class Buffer {
+ public:
+  Status acquire(MNN::Backend& backend, const char* name, std::size_t bytes,
+                 MNN::Backend::StorageType storage) {
+    tensor_.reset();
+    if (bytes == 0) return {};
+    if (bytes > INT_MAX) {
+      return error(StatusCode::too_large, name, ": needs ", bytes,
+                   " bytes, but MNN's buffers end at 2 GB");
+    }
+    tensor_.reset(MNN::Tensor::createDevice<std::uint8_t>({static_cast<int>(bytes)}));
+    if (!backend.onAcquireBuffer(tensor_.get(), storage)) {
+      return error(StatusCode::out_of_memory, name, ": could not allocate ", bytes, " bytes");
+    }
+    // This lets later operators have the same memory. It stays ours while we run.
+    if (storage == MNN::Backend::DYNAMIC) backend.onReleaseBuffer(tensor_.get(), storage);
+    return {};
+  }
+
+  [[nodiscard]] std::span<std::byte> bytes() const {
+    return tensor_ ? elements<std::byte>(*tensor_) : std::span<std::byte>();
+  }
+
+ private:
+  std::unique_ptr<MNN::Tensor> tensor_;
+};
+
+/// ARMv8.2's low precision keeps 16 bits in tensors that still call themselves float. The backend's
+/// own field for this moves with MNN's build options, so measure what it gives one float.
+inline Status check_precision(MNN::Backend& backend) {
+  const std::unique_ptr<MNN::Tensor> probe(MNN::Tensor::createDevice<float>({1}));
+  if (!backend.onAcquireBuffer(probe.get(), MNN::Backend::STATIC)) {
+    return error(StatusCode::out_of_memory, "precision: could not allocate one float");
+  }
+  const auto* const memory = MNN::TensorUtils::getDescribeOrigin(probe.get())->mem.get();
+  if (static_cast<const MNN::CPUMemObj*>(memory)->getSize() == sizeof(float)) return {};
+  return error(StatusCode::invalid_argument,
+               "precision: this backend stores 16-bit floats; use Precision_Normal");
+}
+
+/// MNN's pool where it was built with one, and otherwise OpenMP, which it then uses too.
+class Threads {
+ public:
+  explicit Threads(MNN::Backend& backend) : backend_(static_cast<MNN::CPUBackend&>(backend)) {}
+
+  [[nodiscard]] int count() const { return std::max(backend_.threadNumber(), 1); }
+
+#ifdef MNN_USE_THREAD_POOL
+  [[nodiscard]] Executor executor(int tasks) { return {tasks, *this}; }
+
+  void operator()(int tasks, Task task) const {
+    MNN::ThreadPool::TASK work{task, tasks};
+    backend_.enqueue(work);
+  }
+#else
+  [[nodiscard]] Executor executor(int tasks) { return openmp_executor(tasks); }
+#endif
+
+ private:
+  MNN::CPUBackend& backend_;
+};
+
+}  // namespace dcnops::detail::in_mnn
