@@ -96,6 +96,11 @@ Index Problem::points() const {
   return total;
 }
 
+Index Problem::cost() const {
+  const Index channels = op == Op::conv ? input.c / groups : 1;
+  return static_cast<Index>(output_shape().size()) * points() * channels;
+}
+
 std::string Problem::describe() const {
   constexpr const char* names[] = {"conv", "v3", "v4", "attention", "sample"};
   const Shape out = output_shape();
@@ -146,6 +151,13 @@ Problem random_problem(Op op, std::uint32_t seed) {
   });
   p.seed = seed;
   return p;
+}
+
+Problem small_problem(Op op, std::uint32_t seed) {
+  for (;; seed += 1'000'003) {
+    Problem p = random_problem(op, seed);
+    if (p.cost() < 20'000 && p.input.size() < 5'000 && p.output_shape().size() < 3'000) return p;
+  }
 }
 
 std::vector<Isa> available_isas() {

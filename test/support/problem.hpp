@@ -52,6 +52,9 @@ struct Problem {
 
   /// Sampling points per output pixel and group.
   [[nodiscard]] Index points() const;
+
+  /// The number of samples that the reference takes.
+  [[nodiscard]] Index cost() const;
   [[nodiscard]] std::string describe() const;
 };
 
@@ -63,6 +66,9 @@ Problem draw_problem(Op op, const Draw& draw);
 
 /// The same on every platform.
 Problem random_problem(Op op, std::uint32_t seed);
+
+/// A random problem that is quick even for the reference under a sanitizer.
+Problem small_problem(Op op, std::uint32_t seed);
 
 /// The instruction sets that this build has and this CPU runs.
 std::vector<Isa> available_isas();

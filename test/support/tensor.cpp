@@ -47,6 +47,15 @@ Tensor::Tensor(const Shape& shape, const Storage& storage, const Allocator& allo
   const std::size_t elements =
       shape.size() == 0 ? 0 : index(shape.n - 1, shape.c - 1, shape.h - 1, shape.w - 1) + 1;
   bytes_ = Bytes(elements * element_bytes(storage), allocate, element_bytes(storage));
+  if (storage.gap != 0) stated_strides_ = strides_;
+}
+
+Tensor Tensor::relabelled(const Shape& shape, const Strides& strides, std::size_t cut) const {
+  Tensor result = *this;
+  result.shape_ = shape;
+  result.strides_ = result.stated_strides_ = strides;
+  result.bytes_.cut(cut * element_bytes(storage_));
+  return result;
 }
 
 std::size_t Tensor::index(Index n, Index c, Index y, Index x) const {

@@ -30,6 +30,7 @@ class Bytes {
 
   [[nodiscard]] std::span<std::byte> span() const { return {memory_.get(), size_}; }
   void poison() const;
+  void cut(std::size_t bytes) { size_ -= bytes < size_ ? bytes : size_; }
 
  private:
   Memory memory_;
@@ -50,6 +51,11 @@ class Tensor {
 
   [[nodiscard]] const Shape& shape() const { return shape_; }
   [[nodiscard]] const Bytes& bytes() const { return bytes_; }
+  [[nodiscard]] const Strides& strides() const { return strides_; }
+
+  /// The same memory, less its last `cut` elements, described in another way that may be wrong.
+  [[nodiscard]] Tensor relabelled(const Shape& shape, const Strides& strides,
+                                  std::size_t cut = 0) const;
 
   [[nodiscard]] float get(Index n, Index c, Index y, Index x) const;
   void set(Index n, Index c, Index y, Index x, float value) const;
@@ -68,7 +74,7 @@ class Tensor {
   }
   template <class T, Layout L>
   [[nodiscard]] View<T, L> view() const {
-    return {span<T>(), shape_, storage_.gap == 0 ? Strides{} : strides_};
+    return {span<T>(), shape_, stated_strides_};
   }
   template <class T>
   [[nodiscard]] SequenceView<T> sequence() const {
@@ -81,7 +87,7 @@ class Tensor {
 
   Shape shape_;
   Storage storage_;
-  Strides strides_;
+  Strides strides_, stated_strides_;  // the latter are all zero for a dense tensor
   Bytes bytes_;
 };
 

@@ -23,6 +23,10 @@ inline Status check_v3(V3Spec& spec) noexcept {
   DCNOPS_TRY(check_extent("groups", p.groups, 1));
   DCNOPS_TRY(check_points(window(p), p.groups));
   DCNOPS_TRY(check_finite("offset_scale", p.offset_scale));
+  // Beyond this, the scaled grid could overflow, and infinities of both signs would meet.
+  if (larger(p.offset_scale, -p.offset_scale) >= static_cast<float>(extent_limit)) {
+    return error(StatusCode::too_large, "offset_scale: its magnitude must be below ", extent_limit);
+  }
   if (point_count(p) == 0) {
     return error(StatusCode::invalid_argument, "remove_center: leaves no point of a 1x1 kernel");
   }

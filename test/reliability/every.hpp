@@ -1,0 +1,66 @@
+// Loops over every variant of every operator, for the promises that have no exceptions.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+#include "unit/check.hpp"
+
+namespace dcnops::test {
+
+/// Calls `check(problem)` for each operator, precision, layout and border, with random shapes.
+/// Each `round` has other shapes.
+template <class Check>
+void for_every_variant(std::uint32_t round, Check check) {
+  std::uint32_t seed = 1000 * (round + 1);
+  for (const Op op : all_ops) {
+    for (const Precision precision :
+         {Precision::single, Precision::half, Precision::half_with_float_offsets}) {
+      for (const Layout layout : {Layout::nchw, Layout::nhwc}) {
+        for (const Border border : {Border::zero, Border::clamp, Border::clamp_inside}) {
+          if (op == Op::attention && layout == Layout::nchw) continue;
+          Problem problem = small_problem(op, seed++);
+          problem.precision = precision;
+          problem.layout = layout;
+          problem.border = border;
+          INFO(problem.describe());
+          check(problem);
+        }
+      }
+    }
+  }
+}
+
+/// Calls `check(isa)` for each instruction set of this CPU.
+template <class Check>
+void for_every_isa(Check check) {
+  for (const Isa isa : available_isas()) {
+    INFO("on " << isa_name(isa));
+    check(isa);
+  }
+}
+
+inline void require_ok(const Status& status) {
+  INFO(status.message());
+  REQUIRE(status.ok());
+}
+
+/// Runs the layer on an output of NaN, and asserts that `isa` ran.
+inline void run_on(Isa isa, const Layer& layer, const Executor& executor = {}) {
+  layer.output.bytes().poison();
+  const Prepared prepared = layer.prepare(isa, executor.tasks());
+  require_ok(prepared.status);
+  REQUIRE(prepared.isa == isa);
+  require_ok(prepared.run(executor));
+}
+
+inline std::vector<std::byte> bits_of(const Tensor& tensor) {
+  return {tensor.bytes().span().begin(), tensor.bytes().span().end()};
+}
+
+inline bool has_bits(const Tensor& tensor, const std::vector<std::byte>& bits) {
+  return std::equal(bits.begin(), bits.end(), tensor.bytes().span().begin());
+}
+
+}  // namespace dcnops::test
