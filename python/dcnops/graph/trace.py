@@ -102,9 +102,10 @@ class Trace:
             if node is not None:
                 inferred = dict(zip(node.outputs, self._infer(node), strict=False))
                 for output in node.outputs:
-                    fact = inferred.get(output)
-                    known = fact is not None and fact.shape is not None
-                    self._facts[output] = fact if fact and known else self._declared(output)
+                    fact = inferred.get(output, _Fact(None, None))
+                    if fact.shape is None:
+                        fact = _Fact(fact.dtype or output.dtype, self._declared(output).shape)
+                    self._facts[output] = fact
             elif pending.const_value is not None:
                 tensor = pending.const_value
                 # An initializer that is also an input is only a default.
@@ -129,13 +130,13 @@ class Trace:
         try:
             if nodes.is_ours(node) and sources:
                 shape = nodes.output_shape(node, self.shape)
-                return [_Fact(self.dtype(sources[0]), shape)] if shape and None not in shape else []
+                return [_Fact(self.dtype(sources[0]), None if None in (shape or ()) else shape)]
             if is_op(node, "If") and sources:
                 return self._infer_if(node)
             if is_op(node, "Constant") and "value" in node.attributes:
                 tensor = attributes(node)["value"]
                 return [_Fact(tensor.dtype, tuple(tensor.shape.numpy()), True)]
-            if node.domain or any(self.shape(v) is None or not self.dtype(v) for v in sources):
+            if node.domain or not all(map(self.dtype, sources)):
                 return []
             return self._infer_standard(node)
         except Exception:  # The node is invalid, at least at this size. onnx raises many types.
@@ -162,9 +163,9 @@ class Trace:
         for value in operands(node):
             fact: Any = self._fact(value)
             types[str(value.name)] = onnx.helper.make_tensor_type_proto(fact.dtype, fact.shape)
-            small = len(fact.shape) <= 1 and math.prod(fact.shape) <= _SMALL
+            small = fact.constant and len(fact.shape) <= 1 and math.prod(fact.shape) <= _SMALL
             relevant = fact.dtype.is_integer() or node.op_type in _FLOAT_SHAPE_OPERANDS
-            if fact.constant and small and relevant:
+            if small and relevant:
                 data[str(value.name)] = onnx.numpy_helper.from_array(self.array(value))
         outputs = onnx.shape_inference.infer_node_outputs(
             onnx.defs.get_schema(node.op_type, self._opset),
@@ -173,13 +174,15 @@ class Trace:
             data,
             opset_imports=[onnx.helper.make_opsetid("", self._opset)],
         )
-        constant = is_op(node, "Shape", "Size") or (
-            is_op(node, *_EVALUATED_OPS) and all(map(self.is_constant, operands(node)))
-        )
+        if is_op(node, "Shape", "Size"):
+            constant = self.shape(operands(node)[0]) is not None
+        else:
+            constant = is_op(node, *_EVALUATED_OPS) and all(map(self.is_constant, operands(node)))
         facts = [_from_type(outputs.get(str(value.name)), constant) for value in node.outputs]
         if node.op_type == "Reshape":  # onnx does not compare the element counts
-            before = self.shape(operands(node)[0])
-            return facts if nodes.product(before) == nodes.product(facts[0].shape) else []
+            before = nodes.product(self.shape(operands(node)[0]))
+            if before != nodes.product(facts[0].shape):
+                return [_Fact(facts[0].dtype, None)]
         return facts
 
     def _data_sources(self, node: ir.Node) -> list[ir.Value]:
@@ -201,13 +204,12 @@ class Trace:
 
 
 def _from_type(proto: onnx.TypeProto | None, constant: bool) -> _Fact:
-    if proto is None or not proto.tensor_type.HasField("shape"):
+    if proto is None or not proto.tensor_type.elem_type:
         return _Fact(None, None)
-    dims = proto.tensor_type.shape.dim
-    if not all(dim.HasField("dim_value") and dim.dim_value >= 0 for dim in dims):
-        return _Fact(None, None)
-    shape = tuple(dim.dim_value for dim in dims)
-    return _Fact(ir.DataType(proto.tensor_type.elem_type), shape, constant)
+    dtype, dims = ir.DataType(proto.tensor_type.elem_type), proto.tensor_type.shape.dim
+    sizes = tuple(dim.dim_value if dim.HasField("dim_value") else -1 for dim in dims)
+    known = proto.tensor_type.HasField("shape") and min(sizes, default=0) >= 0
+    return _Fact(dtype, sizes, constant) if known else _Fact(dtype, None)
 
 
 def _shape_sources(node: ir.Node) -> list[ir.Value]:

@@ -30,7 +30,8 @@ def fuse(editor: Editor, patterns: Sequence[ModuleType] = ALL) -> None:
             try:
                 editor.record(site, _fuse_site(editor, pattern, node))
             except Refusal as reason:
-                site.reason = str(reason)
+                hint = "; if it is for one size only, give --input-shape"
+                site.reason = f"{reason}{hint if editor.shapes.dynamic else ''}"
                 editor.sites.append(site)
 
 

@@ -43,7 +43,7 @@ def candidates(total: ir.Node, shapes: Shapes) -> Iterator[Candidate]:
         raise Refusal("it is not 2-D")
     planes, depth, *_ = known_shape(trace, images[0])
     queries, points = known_shape(trace, grids[0])[1], [known_shape(trace, g)[2] for g in grids]
-    values = _shared([walk.sources(image, *walk.SELECTIONS) for image in images])
+    values = _shared([walk.sources(image, *walk.SELECTIONS) for image in images])[::-1]
     clamps = attributes(samples.samplers[0]).get("padding_mode") == "border"
     extent = max(max(known_shape(trace, image)[2:]) for image in images)
 

@@ -1,5 +1,6 @@
 """A proposal to replace part of a graph by one of our nodes."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +13,7 @@ from dcnops.graph import nodes
 from dcnops.graph.editor import Patch
 from dcnops.graph.query import FLOATS
 from dcnops.graph.trace import Trace
+from dcnops.running import physical_memory
 
 Sizes = Callable[[Trace], Sequence[int]]
 """A shape that depends on the size of the model's input."""
@@ -69,17 +71,22 @@ class Candidate:
             column[:1] if len(set(column)) == 1 else axes.get(column, (-1,)) for column in columns
         ]
         if sum(isinstance(part[0], int) and part[0] < 0 for part in parts) > 1:
-            raise Refusal("its sizes cannot be followed for every input: give --input-shape")
+            raise Refusal("its sizes cannot be followed for every input")
         return patch.reshape(value, *(p if len(p) == 1 else patch.sizes(*p) for p in parts))
 
 
 def known_shape(trace: Trace, value: ir.Value) -> tuple[int, ...]:
     shape = trace.shape(value)
     if shape is None:
-        raise Refusal("its shapes are unknown, or hold for one input size only: give --input-shape")
+        raise Refusal(f"the shape of '{value.name}' is unknown")
     if 0 in shape:
         raise Refusal("it holds an empty tensor")
     return shape
+
+
+def require_affordable(value: ir.Value, shape: Sequence[int]) -> None:
+    if 4 * math.prod(shape) > physical_memory() // 16:  # several such tensors are alive at once
+        raise Refusal(f"checking it would take too much memory: '{value.name}' is too large")
 
 
 def as_it_is(value: ir.Value) -> tuple[ir.Value, Sizes]:

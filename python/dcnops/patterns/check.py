@@ -14,7 +14,7 @@ from dcnops.graph.editor import Editor
 from dcnops.graph.query import is_op, operands
 from dcnops.graph.trace import Trace
 from dcnops.patterns import walk
-from dcnops.patterns.candidate import Candidate, known_shape
+from dcnops.patterns.candidate import Candidate, known_shape, require_affordable
 
 _TOLERANCE = 1e-4
 _MAX_TOLERANCE = 0.1  # a wrong layout is off by about 1
@@ -84,7 +84,7 @@ def _extract(editor: Editor, trace: Trace, candidate: Candidate, end: ir.Value) 
             continue
         seen.add(value)
         name, node = str(value.name), value.producer()
-        _require_affordable(candidate.trial_shapes, trace, value)
+        require_affordable(value, candidate.trial_shapes.get(value) or trace.shape(value) or ())
         if value in inputs:
             graph.input.append(onnx.helper.make_tensor_value_info(name, ir.DataType.FLOAT, None))
         elif trace.is_constant(value):
@@ -109,12 +109,6 @@ def _is_expected(trace: Trace, node: ir.Node) -> bool:
         return dtype is not None and dtype.is_integer()
     is_new = node.graph is None
     return is_new or walk.rearranges(node) or is_op(node, *_EXPECTED)
-
-
-def _require_affordable(smaller: Mapping[ir.Value, tuple], trace: Trace, value: ir.Value) -> None:
-    elements = math.prod(smaller.get(value) or trace.shape(value) or ())
-    if 4 * elements > running.physical_memory() // 8:  # several such tensors are alive at once
-        raise Refusal(f"checking it would take too much memory: '{value.name}' is too large")
 
 
 def _trial_node(

@@ -13,11 +13,18 @@ import numpy as np
 import onnx_ir as ir
 
 from dcnops.errors import Refusal
-from dcnops.graph.query import is_op, operand, operands
+from dcnops.graph.query import is_op, made_by, operand, operands, other_operand
 from dcnops.graph.shapes import Shapes
 from dcnops.graph.trace import Trace
 from dcnops.patterns import attention, walk
-from dcnops.patterns.candidate import Candidate, Sizes, as_it_is, known_shape, whole
+from dcnops.patterns.candidate import (
+    Candidate,
+    Sizes,
+    as_it_is,
+    known_shape,
+    require_affordable,
+    whole,
+)
 
 NAME = "DCNv3 as GridSample"
 _MAX_GRID_STEPS = 6  # scale, normalise, add the base, double, subtract one, and one to spare
@@ -84,8 +91,16 @@ def _grid_sources(trace: Trace, grid: ir.Value) -> Iterator[tuple[ir.Value, list
         source = walk.variable_operand(trace, chain[-1].producer())
         if source is None:
             return
-        yield source, steps
+        if not _is_times_one(trace, source):
+            yield source, steps
         grid = source
+
+
+def _is_times_one(trace: Trace, value: ir.Value) -> bool:
+    """As an `offset_scale` of 1 leaves behind."""
+    product = made_by(value, "Mul")
+    source = walk.variable_operand(trace, product)
+    return bool(product and source and (trace.array(other_operand(product, source)) == 1).all())
 
 
 def _coordinates(
@@ -93,7 +108,8 @@ def _coordinates(
 ) -> np.ndarray:
     """The first group's (x, y) in pixels of the padded map, as [Ho, Wo, point, 2]."""
     shape = known_shape(trace, offset)
-    array, current = np.full(shape, fill), offset
+    require_affordable(offset, (*shape, 2))  # in double precision
+    array, current = np.full(shape, fill, np.float64), offset
     for node in steps:
         if not is_op(node, "Cast"):
             arrays = [array if v is current else trace.array(v) for v in operands(node)]

@@ -1,0 +1,170 @@
+import json
+
+import numpy as np
+import onnx
+import pytest
+from PIL import Image
+
+import dcnops
+from dcnops import feeding
+
+from .building import Graph, assert_close, op_types, run
+from .layers import Aggregation, Convolution, changing
+
+
+def stack(change=1.0, offset_scale=1.0):
+    """An image model with three deformable layers. `change` scales the second's weights."""
+    g = Graph()
+    x = g.input("image", g.noise(1, 3, 8, 10))
+    for factor in (1, change, 1):
+        offset = g.Conv(x, g.noise(18, 3, 1, 1, scale=offset_scale))
+        x = g.DeformConv(x, factor * g.noise(3, 3, 3, 3, scale=0.2), offset, pads=[1] * 4)
+    return g.model(x)
+
+
+def test_inspect(command, path):
+    result = command("inspect", path)
+    assert result.exit_code == 0
+    assert result.stdout.splitlines()[1].split() == [
+        *("MMCVModulatedDeformConv2d0", "mmcv::MMCVModulatedDeformConv2d"),
+        *("2x12x7x9", "2x6x7x9", "0.14", "DCNv2", "+", "relu"),
+    ]
+    (site,) = json.loads(command("inspect", path, "--json").stdout)["sites"]
+    assert site["multiply_adds"] == 2 * 7 * 9 * 12 * 9 * (6 + 4)
+    assert (site["becomes"], site["folded"], site["reason"]) == ("DCNv2", ["relu"], None)
+
+
+def test_inspect_lists_what_it_cannot_handle(command, tmp_path):
+    g = Graph()
+    y = Aggregation(g).as_grid_sample(tamper=changing("sampling", lambda _: {"mode": "nearest"}))
+    others = [g.node("MMCVRoIAlignRotated", [y], {}, "mmcv") for _ in range(2)]
+    model = g.model(g.Mish(y), g.node("Gelu", [y], {}, "com.microsoft"), g.DCNv3(y, y, y), *others)
+    result = dcnops.inspect(model)
+    assert [(site.found, site.blocking) for site in result.sites] == [
+        ("DCNv3", True),
+        ("DCNv3 as GridSample", False),
+    ]
+    assert result.unsupported == {"mmcv::MMCVRoIAlignRotated": 2}
+    onnx.save(model, tmp_path / "m.onnx")
+    text = command("inspect", tmp_path / "m.onnx").stdout
+    for part in ("fails: it states no kernel size", "leaves it: it looks like", "RoIAlignRotated"):
+        assert part in text
+
+
+def test_convert(command, path, foreign):
+    before, output = path.read_bytes(), path.with_name("résultat final.onnx")
+    result = command("convert", path, "-o", output, "--input-shape", "x=2x12x?x9")
+    assert (result.exit_code, result.stdout) == (0, f"wrote {output}: converted 1 of 1 sites\n")
+    assert_close(run(onnx.load(output), foreign[0].g.feeds), np.maximum(foreign[0].expected(), 0))
+    assert command("convert", output, "-o", again := path.with_name("again.onnx")).exit_code == 0
+    assert again.read_bytes() == output.read_bytes()
+    assert command("convert", path, "-o", output, "--target", "standard").exit_code == 0
+    assert op_types(onnx.load(output)) == {"DeformConv": 1, "Relu": 1}
+    assert path.read_bytes() == before
+
+
+def test_convert_never_writes_over_its_input(command, path):
+    before = path.read_bytes()
+    (link := path.with_name("link.onnx")).symlink_to(path)
+    for output in (path, link):
+        result = command("convert", path, "-o", output)
+        assert result.exit_code == 2 and "part of the input" in result.stderr
+    assert path.read_bytes() == before
+
+
+def test_verify_a_model_that_does_not_load(command, path):
+    command("convert", path, "-o", output := path.with_name("out.onnx"))
+    result = command("verify", path, output)
+    assert result.exit_code == 0 and "passed" in result.stdout
+
+
+def test_verify_names_the_first_layer_that_differs(command, tmp_path):
+    onnx.save(stack(), tmp_path / "a.onnx")
+    onnx.save(dcnops.convert(stack(change=1.01)), tmp_path / "b.onnx")
+    files = (tmp_path / "a.onnx", tmp_path / "b.onnx")
+    result = command("verify", *files)
+    assert result.exit_code == 1
+    assert "first layer that differs is DeformConv3 (DeformableConv)" in result.stdout
+    report = json.loads(command("verify", *files, "--json", "--tolerance", 0.5).stdout)
+    assert report["passed"] and 1e-4 < report["outputs"][0]["relative"] < 0.5
+
+
+def test_verify_lowers_a_dialect_that_the_plugin_lacks(foreign):
+    model = foreign[1]
+    model.graph.node[0].domain = ""
+    result = dcnops.verify(model, dcnops.convert(model))
+    assert result.passed and "ran as standard operators" in result.warnings[0]
+
+
+def test_verify_warns_of_zero_offsets():
+    assert dcnops.verify(stack(), stack()).warnings == []
+    (warning,) = dcnops.verify(model := stack(offset_scale=0), model).warnings
+    assert warning.startswith("all offsets are zero,")
+
+
+def test_zero_offsets_are_seen_beside_a_packed_mask():
+    layer = Aggregation(g := Graph())
+    layer.arrays["offset"][:] = 0
+    inputs = [g.input("x", layer.arrays["x"]), g.input("packed", layer.packed())]
+    model = dcnops.convert(g.model(g.node("DCNv4", inputs, layer.attributes())))
+    assert "all offsets are zero" in dcnops.verify(model, model, inputs=g.feeds).warnings[0]
+
+
+def test_verify_against_saved_outputs(command, path, foreign):
+    layer, saved = foreign[0], path.with_name("saved.npz")
+    expected = np.maximum(layer.expected(), 0)
+    for output, status in (
+        (expected, 0),
+        (expected + 0.1, 1),
+        (expected[:1], 1),
+        (expected * np.nan, 1),
+    ):
+        np.savez(saved, **layer.g.feeds, logits=output)
+        assert command("verify", path, saved).exit_code == status
+    np.savez(saved, logits=expected)
+    result = command("verify", path, saved)
+    assert result.exit_code == 2 and "input 'x' is not among the arrays: logits" in result.stderr
+
+
+def test_verify_on_an_image(command, tmp_path):
+    Image.new("RGB", (30, 20), (255, 0, 51)).save(image := tmp_path / "red.png")
+    feeds = feeding.make_feeds(stack(), image, None)
+    assert_close(feeds["image"], np.broadcast_to(np.reshape([1, 0, 0.2], (3, 1, 1)), (1, 3, 8, 10)))
+    onnx.save(stack(), file := tmp_path / "a.onnx")
+    assert command("verify", file, file, "--input", image).exit_code == 0
+    assert "cannot read the image" in command("verify", file, file, "--input", file).stderr
+
+
+def test_verify_float16():
+    layer = Convolution(g := Graph(dtype=np.float16))
+    result = dcnops.verify(model := g.model(layer.standard()), dcnops.convert(model))
+    assert result.passed and result.tolerance == 1e-2
+
+
+def test_bench(command, path):
+    result = command("bench", path, "--threads", 1, "--runs", 3, "--json")
+    report = json.loads(result.stdout)
+    assert "ran as standard operators" in report["notes"][0]
+    assert report["converted"]["deformable_share"] == 1
+    for figures in (report["stock"], report["converted"]):
+        assert figures["runs"] == 3 and figures["milliseconds"] > 0 and figures["peak_bytes"] > 0
+
+
+def test_bench_reports_progress():
+    steps = []
+    result = dcnops.bench(stack(), runs=2, progress=lambda *step: steps.append(step))
+    assert steps == [(stage, done, 2) for stage in ("converted", "stock") for done in (1, 2)]
+    assert 0 < result.converted.deformable_share < 1 and result.notes == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("bench", "--threads", 0), "threads must be at least 1"),
+        (("inspect", "--input-shape", "big"), "is not like"),
+        (("inspect", "--input-shape", "1,2"), "needs a name"),
+    ],
+)
+def test_bad_options(command, path, arguments, message):
+    result = command(*arguments, path)
+    assert result.exit_code == 2 and message in result.stderr
