@@ -10,3 +10,7 @@ if(PNG_FOUND AND JPEG_FOUND)
 else()
   message(WARNING "The demo is left out: it needs libpng and libjpeg")
 endif()
+
+add_executable(dcnops_embed embed.cpp)
+target_link_libraries(dcnops_embed PRIVATE dcnops::dcnops Threads::Threads)
+dcnops_enable_warnings(dcnops_embed)

@@ -21,4 +21,9 @@ if(DCNOPS_BUILD_TESTS)
   add_program(dcnops_ncnn_tests errors.cpp layers.cpp)
   target_link_libraries(dcnops_ncnn_tests PRIVATE Catch2::Catch2WithMain)
   target_compile_options(dcnops_ncnn_tests PRIVATE -O0) # for the compile time
+
+  # The recipe for any other engine checks its own output.
+  add_executable(dcnops_embed_test EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/examples/embed.cpp)
+  target_link_libraries(dcnops_embed_test PRIVATE dcnops_kernels Threads::Threads)
+  dcnops_enable_warnings(dcnops_embed_test)
 endif()
