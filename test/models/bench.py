@@ -6,9 +6,8 @@ import tempfile
 import warnings
 from pathlib import Path
 
-import onnxruntime
-
 import dcnops
+import onnxruntime
 
 
 def row(title, result):

@@ -9,6 +9,8 @@ from support import our_nodes
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs" / "models.md").read_text().partition("## Walk-through")[2]
+# The suite runs from the checkout, so no script of this name is installed.
+DEFINE_COMMAND = """dcnops() { python -c 'from dcnops.cli import main; main()' "$@"; }; """
 
 
 def blocks(language):
@@ -20,7 +22,9 @@ def test_walkthrough(tmp_path, monkeypatch):
     Path("examples").symlink_to(ROOT / "examples")
     for step in "".join(blocks("console")).split("$ ")[1:]:
         command, *shown = step.splitlines()
-        result = subprocess.run(command, shell=True, capture_output=True, text=True)
+        result = subprocess.run(
+            DEFINE_COMMAND + command, shell=True, capture_output=True, text=True
+        )
         assert (result.returncode != 0) == ("--no-swap" in command), result.stderr
         printed = " ".join((result.stdout + result.stderr).split())
         for line in shown:  # Three dots stand for text that the page leaves out.

@@ -1,11 +1,10 @@
 """Each whole model is exported, converted, run on the plug-in and compared with PyTorch."""
 
+import dcnops
 import numpy as np
 import pytest
 from catalogue import MODELS, InternImage
 from support import our_nodes, relative_error, run
-
-import dcnops
 
 REPLACED = {"DeformConv", "GatherND", "GridSample", "TRTDCNv3"}
 
