@@ -9,7 +9,10 @@ using namespace dcnops;
 // The engine: tensors whose channels are padded, an arena, and a parallel loop.
 struct Blob {
   Blob(int channels, int height, int width, float value)
-      : c(channels), h(height), w(width), step((h * w + 3) / 4 * 4),
+      : c(channels),
+        h(height),
+        w(width),
+        step((h * w + 3) / 4 * 4),
         data(static_cast<std::size_t>(c * step), value) {}
   int c, h, w, step;
   std::vector<float> data;

@@ -5,13 +5,12 @@ import os
 import subprocess
 import sys
 
+import dcnops
+import dcnops.mnn
 import numpy as np
 import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
-
-import dcnops
-import dcnops.mnn
 
 NORMAL, HIGH, LOW, LOW_BF16 = range(4)
 _RANDOM = np.random.default_rng(0)

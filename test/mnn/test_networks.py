@@ -1,14 +1,13 @@
 """From PyTorch through ONNX to a running session, which is resized between its inputs."""
 
+import dcnops
+import dcnops.torch as dcn
 import onnx
 import pytest
 import torch
 from support import HIGH, LOW, LOW_BF16, as_json, check, normal, to_mnn
 from torch import nn
 from torchvision.ops import Permute
-
-import dcnops
-import dcnops.torch as dcn
 
 FEEDS = [{"x": normal(*shape)} for shape in [(1, 3, 20, 24), (2, 3, 37, 29), (1, 3, 20, 24)]]
 

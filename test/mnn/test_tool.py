@@ -5,12 +5,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import dcnops
 import onnx
 import pytest
-from support import check, mnn_converter, normal, one_node
-
-import dcnops
 from dcnops.mnn import convert
+from support import check, mnn_converter, normal, one_node
 
 FEED = {"x": normal(2, 5)}
 

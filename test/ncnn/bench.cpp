@@ -93,15 +93,14 @@ int main(int argc, char** argv) {
   const auto param = [](int id, int value) {
     return std::to_string(id) + "=" + std::to_string(value) + " ";
   };
-  const Model model{
-      .type = "DeformableConv2D",
-      .params = param(0, oc) + param(1, k) + param(3, stride) + param(4, k / 2) + param(5, 1) +
-                param(6, weights),
-      .inputs = 3,
-      .bin = weight_file(random_floats(static_cast<std::size_t>(weights),
-                                       1 / std::sqrt(static_cast<float>(c * k * k))),
-                         random_floats(static_cast<std::size_t>(oc))),
-      .after_a_layer = false};
+  const Model model{.type = "DeformableConv2D",
+                    .params = param(0, oc) + param(1, k) + param(3, stride) + param(4, k / 2) +
+                              param(5, 1) + param(6, weights),
+                    .inputs = 3,
+                    .bin = weight_file(random_floats(static_cast<std::size_t>(weights),
+                                                     1 / std::sqrt(static_cast<float>(c * k * k))),
+                                       random_floats(static_cast<std::size_t>(oc))),
+                    .after_a_layer = false};
   const auto out = [&](int size) { return (size + k / 2 * 2 - k) / stride + 1; };
   const std::vector<ncnn::Mat> inputs{packed(random_mat({w, h, c}), {}),
                                       packed(random_mat({out(w), out(h), 2 * k * k}, 2), {}),

@@ -198,7 +198,8 @@ TEST_CASE("Swish and HardSwish equal the core library and ncnn's own, in 1 to 4 
 TEST_CASE("Threads share one Net, with inputs of different sizes") {
   Network network;
   const Floats weights = random_floats(144);
-  REQUIRE(network.load({"DeformableConv2D", "0=4 1=3 4=1 6=144", 2, weight_file(weights, {})}) == 0);
+  REQUIRE(network.load({"DeformableConv2D", "0=4 1=3 4=1 6=144", 2, weight_file(weights, {})}) ==
+          0);
   constexpr int threads = 3;
   Mats inputs[threads];
   Mat expected[threads];

@@ -41,7 +41,6 @@ enum class Layers { ours, built_in };
 /// Each method returns ncnn's code.
 class Network {
  public:
-
   explicit Network(Layers layers = Layers::ours, const ncnn::Option& options = {});
 
   int load(const std::string& param_path, const std::string& bin_path);

@@ -3,15 +3,15 @@
 import os
 import subprocess
 
+import dcnops.torch as dcn
 import numpy as np
 import pnnx
 import pytest
 import torch
 import torchvision
-from torch import nn
-
-import dcnops.torch as dcn
 from dcnops.torch.ncnn import export
+from torch import nn
+from torch.jit._trace import trace
 
 
 def run(stem, inputs, layers="ours", packing=True):
@@ -97,7 +97,12 @@ def test_a_dcn_v2_network_runs_at_two_sizes(stem):
     check(model, stem, image(3, 21, 15))
     with pytest.raises(RuntimeError, match=r"dcnops\.DeformConv not exists"):
         run(stem, [image(3)], "built-in")
-    assert sorted(file.suffix for file in stem.parent.iterdir()) == [".bin", ".in0", ".out", ".param"]
+    assert sorted(file.suffix for file in stem.parent.iterdir()) == [
+        ".bin",
+        ".in0",
+        ".out",
+        ".param",
+    ]
 
 
 def test_a_dcn_v3_and_v4_network_runs_at_two_sizes(stem):
@@ -136,9 +141,10 @@ def test_fp16_weights_without_groups_run_in_stock_ncnn_too(stem):
         check(model, stem, image(3), layers=layers, tolerance=1e-2)
 
 
-def test_a_swapped_torchvision_layer_keeps_its_offset_groups(stem):
-    model = dcn.swap(randomised(TorchvisionBlock(4, offset_groups=2)))
+def test_torchvision_s_layer_keeps_its_offset_groups_swapped_or_not(stem):
+    model = randomised(nn.Sequential(TorchvisionBlock(4, 2), dcn.swap(TorchvisionBlock(8, 4))))
     export(model, [image(4)], stem)
+    assert type(model[0].conv) is torchvision.ops.DeformConv2d
     check(model, stem, image(4))
 
 
@@ -150,7 +156,7 @@ def test_the_base_case_through_plain_pnnx(stem, channels):
     nn.init.ones_(model.conv.weight)
     nn.init.constant_(model.mask.bias, 100)  # a mask of 1
     ramp = torch.arange(1.0, 10).reshape(3, 3) * torch.arange(1, channels + 1).reshape(1, -1, 1, 1)
-    torch.jit.trace(model, ramp).save(stem.with_suffix(".pt"))
+    trace(model, ramp).save(f"{stem}.pt")
     options = [f"inputshape=[1,{channels},3,3]", "ncnnparam=model.param", "ncnnbin=model.bin"]
     subprocess.run([pnnx.EXEC_PATH, "model.pt", *options], cwd=stem.parent, check=True)
 
@@ -165,6 +171,12 @@ def test_what_cannot_be_exported_is_named_and_writes_nothing(stem):
         def forward(self, x):
             return torch.lgamma(x)
 
+    class ComputedWeights(nn.Module):
+        def forward(self, x):
+            return dcn.deform_conv2d(x, x[:, :2], x[:, :, :1, :1])
+
+    with pytest.raises(ValueError, match="depend on its input"):
+        export(ComputedWeights().eval(), [image(3)], stem)
     conv = nn.Sequential(dcn.DCNv2(3, 4, 3))
     with pytest.raises(ValueError, match="training mode"):
         export(conv, [image(3)], stem)
@@ -172,6 +184,6 @@ def test_what_cannot_be_exported_is_named_and_writes_nothing(stem):
         export(conv.eval(), [torch.zeros(2, 3, 5, 5)], stem)
     with pytest.raises(TypeError, match="sequence of tensors"):
         export(conv, image(3), stem)
-    with pytest.raises(RuntimeError, match="no ncnn layer for aten::lgamma"):
+    with pytest.raises(RuntimeError, match=r"no ncnn layer for torch\.lgamma"):
         export(Unsupported().eval(), [image(3)], stem)
     assert not list(stem.parent.iterdir())

@@ -7,14 +7,20 @@ placeholder module in place of each operator, and the .param file gets their lin
 import os
 import subprocess
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
 
 import torch
+import torchvision
 from torch import Tensor, nn
 
+# pnnx reads TorchScript, whose tracer recent versions of PyTorch offer only under this name.
+from torch.jit._trace import trace
+
 from ._checks import untraced
+from ._modules import DeformConv2d
 from ._ncnn_layers import Layer, layer
 from ._node import Node
 
@@ -43,17 +49,38 @@ def export(
     if other_inputs is not None:
         options.append(f"inputshape2={_shapes(other_inputs)}")
 
-    # Beside the result, so that it can be renamed into place.
-    with tempfile.TemporaryDirectory(dir=stem.parent) as name, torch.no_grad():
-        folder = Path(name)
+    with torch.no_grad(), _torchvision_layers_as_ours(model):
         traceable = _Traceable(model, inputs, fp16)
-        torch.jit.trace(traceable, tuple(inputs), check_trace=False).save(folder / "model.pt")
+        others = other_inputs or [tensor / 2 + 0.25 for tensor in inputs]
+        if _Traceable(model, others, fp16).layers() != traceable.layers():
+            raise ValueError(
+                "ncnn fixes a layer's weights and attention's levels, but this model's depend on "
+                "its input"
+            )
+        traced = trace(traceable, tuple(inputs), check_trace=False)
+
+    # Beside the result, so that it can be renamed into place.
+    with tempfile.TemporaryDirectory(dir=stem.parent) as name:
+        folder = Path(name)
+        traced.save(str(folder / "model.pt"))
         _run_pnnx(folder, options)
         param = folder / "model.ncnn.param"
-        layers = [placeholder.layer for placeholder in traceable.placeholders]
-        param.write_text(_fill_in(param.read_text(), layers))
+        param.write_text(_fill_in(param.read_text(), traceable.layers()))
         (folder / "model.ncnn.bin").replace(f"{stem}.bin")
         param.replace(f"{stem}.param")
+
+
+@contextmanager
+def _torchvision_layers_as_ours(model: nn.Module) -> Iterator[None]:
+    """pnnx would convert that class by itself, without its groups and offset groups."""
+    modules = [m for m in model.modules() if type(m) is torchvision.ops.DeformConv2d]
+    try:
+        for module in modules:
+            module.__class__ = DeformConv2d
+        yield
+    finally:
+        for module in modules:
+            module.__class__ = torchvision.ops.DeformConv2d
 
 
 class Placeholder(nn.Module):
@@ -92,6 +119,9 @@ class _Traceable(nn.Module):
 
         self._run(record, inputs)
         self.eval()
+
+    def layers(self) -> list[Layer]:
+        return [placeholder.layer for placeholder in self.placeholders]
 
     def forward(self, *inputs: Tensor) -> object:
         placeholders = iter(self.placeholders)
@@ -141,9 +171,12 @@ def _fill_in(param: str, layers: Sequence[Layer]) -> str:
     for number, line in enumerate(lines[2:], 2):
         kind, name, inputs, outputs, *rest = line.split()
         if kind == _PLACEHOLDER_TYPE:
-            ours = layers[int(name.rpartition(".")[2])]
+            index = int(name.rpartition(".")[2])
+            ours, name = layers[index], f"dcnops_{index}"
             blobs = rest[: int(inputs) + int(outputs)]
-            lines[number] = " ".join([ours.type, name, inputs, outputs, *blobs, *ours.params_text()])
+            lines[number] = " ".join(
+                [ours.type, name, inputs, outputs, *blobs, *ours.params_text()]
+            )
         elif not kind.isalnum():  # pnnx leaves such operators under their PyTorch names.
             raise RuntimeError(f"pnnx has no ncnn layer for {kind} (at {name})")
     return "\n".join(lines) + "\n"

@@ -24,10 +24,10 @@ inline bool register_mnn_plugins() {
   };
   static const bool registered =
       add("DeformableConv", prepare_conv<Mask::none>) &&
-      add("DCNv2", prepare_conv<Mask::separate>) && add("DCNv2Packed", prepare_conv<Mask::packed>) &&
-      add("DCNv3", prepare_aggregation<3>) && add("DCNv4", prepare_aggregation<4>) &&
-      add("DeformableAttention", prepare_attention) && add("Swish", prepare_swish) &&
-      add("HardSwish", prepare_hard_swish);
+      add("DCNv2", prepare_conv<Mask::separate>) &&
+      add("DCNv2Packed", prepare_conv<Mask::packed>) && add("DCNv3", prepare_aggregation<3>) &&
+      add("DCNv4", prepare_aggregation<4>) && add("DeformableAttention", prepare_attention) &&
+      add("Swish", prepare_swish) && add("HardSwish", prepare_hard_swish);
   return registered;
 }
 

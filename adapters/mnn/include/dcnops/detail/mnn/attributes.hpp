@@ -95,9 +95,9 @@ class Attributes {
 
   template <class Params>
   void activation(Params& params) {
-    params.activation = static_cast<Activation>(
-        choice("activation",
-               {"none", "relu", "leaky_relu", "clip", "sigmoid", "swish", "hard_swish", "mish"}));
+    params.activation =
+        static_cast<Activation>(choice("activation", {"none", "relu", "leaky_relu", "clip",
+                                                      "sigmoid", "swish", "hard_swish", "mish"}));
     params.activation_alpha = number("activation_alpha");
     params.activation_beta = number("activation_beta");
   }

@@ -61,7 +61,8 @@ Status prepare_conv(Node& node, Prepared& prepared) {
                  Size2{weights.h, weights.w});
   }
 
-  const bool constant = std::all_of(node.inputs.begin() + weights_at, node.inputs.end(), is_constant);
+  const bool constant =
+      std::all_of(node.inputs.begin() + weights_at, node.inputs.end(), is_constant);
   return with_layout(layout, *node.inputs[0], [&]<Layout L>() {
     const auto made = with_border(
         border, [&]<Border B>() { return make_deform_conv<float, L, B>(params, weights); });

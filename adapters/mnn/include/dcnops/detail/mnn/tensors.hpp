@@ -51,7 +51,9 @@ inline Status check_inputs(const Tensors& inputs, std::span<const Input> expecte
     const int rank = inputs[i]->dimensions();
     if (rank < min_rank || rank > max_rank) {
       return error(StatusCode::shape_mismatch, name, ": must have ",
-                   min_rank == max_rank ? "" : rank < min_rank ? "at least " : "at most ",
+                   min_rank == max_rank ? ""
+                   : rank < min_rank    ? "at least "
+                                        : "at most ",
                    rank < min_rank ? min_rank : max_rank, " dimensions, but has ", rank);
     }
   }

@@ -25,8 +25,8 @@ class ActivationLayer : public ncnn::Layer {
     // One run over all channels. The few values of padding between them belong to the Mat.
     const auto size = [](int extent) { return static_cast<std::size_t>(extent); };
     const std::size_t packs = mat.cstep * size(mat.c - 1) + size(mat.d) * size(mat.h) * size(mat.w);
-    return report(*this,
-                  apply({static_cast<float*>(mat.data), packs * size(mat.elempack)}, executor(opt)));
+    return report(
+        *this, apply({static_cast<float*>(mat.data), packs * size(mat.elempack)}, executor(opt)));
   }
 
  private:

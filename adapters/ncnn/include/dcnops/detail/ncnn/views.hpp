@@ -11,7 +11,8 @@
 
 namespace dcnops::detail::in_ncnn {
 
-/// A Net hands our layers unpacked floats, unless the caller feeds it something that it cannot cast.
+/// A Net hands our layers unpacked floats, unless the caller feeds it something that it cannot
+/// cast.
 inline Status check_inputs(std::span<const ncnn::Mat> inputs, std::size_t least, std::size_t most,
                            const char* names, int max_dims) {
   if (inputs.size() < least || inputs.size() > most) {
