@@ -1,3 +1,7 @@
 dcnops_require_catch2()
 
 add_subdirectory(unit)
+add_subdirectory(reliability)
+add_subdirectory(fuzz)
+add_subdirectory(sanitize)
+add_subdirectory(slow)

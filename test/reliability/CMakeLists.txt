@@ -1,4 +1,8 @@
 target_sources(dcnops_tests PRIVATE identities.cpp limits.cpp numbers.cpp threads.cpp)
 if(UNIX)
-  target_sources(dcnops_tests PRIVATE bounds.cpp resources.cpp)
+  target_sources(dcnops_tests PRIVATE bounds.cpp)
+endif()
+# A sanitizer has an operator new and stack frames of its own.
+if(UNIX AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
+  target_sources(dcnops_tests PRIVATE resources.cpp)
 endif()

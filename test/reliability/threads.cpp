@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "dcnops/deform_conv.hpp"
+#include "dcnops/isa.hpp"
 #include "dcnops/thread_pool.hpp"
 #include "reliability/every.hpp"
 

@@ -59,7 +59,8 @@ Tensor Tensor::relabelled(const Shape& shape, const Strides& strides, std::size_
 }
 
 std::size_t Tensor::index(Index n, Index c, Index y, Index x) const {
-  return offset_of(strides_, n, c, y, x);
+  const Strides s = strides_ == Strides{} ? dense_strides(storage_.layout, shape_) : strides_;
+  return offset_of(s, n, c, y, x);
 }
 
 float Tensor::get(Index n, Index c, Index y, Index x) const {

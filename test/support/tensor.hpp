@@ -52,6 +52,7 @@ class Tensor {
   [[nodiscard]] const Shape& shape() const { return shape_; }
   [[nodiscard]] const Bytes& bytes() const { return bytes_; }
   [[nodiscard]] const Strides& strides() const { return strides_; }
+  [[nodiscard]] bool is_half() const { return storage_.is_half; }
 
   /// The same memory, less its last `cut` elements, described in another way that may be wrong.
   [[nodiscard]] Tensor relabelled(const Shape& shape, const Strides& strides,
