@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+# ruff: noqa: E402
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # report no usage
 
 import ncnn
@@ -54,7 +55,8 @@ def openvino(model: Any, inputs: Inputs, settings: Settings) -> Run:
     )
     request = compiled.create_infer_request()
     for port in compiled.inputs:
-        request.set_tensor(port, ov.Tensor(inputs[port.any_name].numpy(), shared_memory=True))
+        (name,) = port.names & inputs.keys()
+        request.set_tensor(port, ov.Tensor(inputs[name].numpy(), shared_memory=True))
     return lambda: request.infer(share_outputs=True)[0]
 
 
