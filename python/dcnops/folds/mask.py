@@ -70,7 +70,7 @@ def fold_softmax(editor: Editor, node: ir.Node) -> ir.Node | None:
     settings, roles, shapes = attributes(node), nodes.inputs(node), editor.shapes
     if role is None or settings.get("softmax") or settings.get("layout") == "nchw":
         return None
-    chain = _reshaped_from(roles[role])
+    chain = _reshaped_from(shapes, roles[role])
     softmax = made_by(chain[-1], "Softmax")
     if softmax is None or any(len(_data_readers(value)) != 1 for value in chain):
         return None
@@ -88,7 +88,9 @@ def fold_softmax(editor: Editor, node: ir.Node) -> ir.Node | None:
         return [trace.shape(value) for trace in shapes.traces]
 
     wanted = sizes(roles[role])
-    ready = [value for value in _reshaped_from(logits) if all(wanted) and sizes(value) == wanted]
+    ready = [
+        value for value in _reshaped_from(shapes, logits) if all(wanted) and sizes(value) == wanted
+    ]
     # The Reshapes now carry logits, so they give up the names that stood for probabilities.
     chain[-1].replace_all_uses_with(logits)
     editor.prune(chain[-1])
@@ -98,9 +100,11 @@ def fold_softmax(editor: Editor, node: ir.Node) -> ir.Node | None:
     return rebuild(editor, node, roles, settings | {"softmax": 1}, "Softmax")
 
 
-def _reshaped_from(value: ir.Value) -> list[ir.Value]:
+def _reshaped_from(shapes: Shapes, value: ir.Value) -> list[ir.Value]:
     chain = [value]
-    while node := made_by(chain[-1], "Reshape", "Identity"):
+    while node := made_by(chain[-1], "Reshape", "Identity", "Cast"):
+        if node.op_type == "Cast" and shapes.dtype(operands(node)[0]) != attributes(node)["to"]:
+            break
         chain.append(operands(node)[0])
     return chain
 

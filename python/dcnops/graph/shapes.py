@@ -45,6 +45,8 @@ class Shapes:
             first, *others = (trace.array(value) for trace in self.traces)
         except Refusal:
             return None
+        if self.dynamic and first.dtype.kind == "f" and self.traces[0].is_from_size(value):
+            return None  # two samples are too few to prove that a factor never changes
         return first if all(np.array_equal(first, other) for other in others) else None
 
 

@@ -8,7 +8,7 @@ import math
 import warnings
 from collections import ChainMap
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,7 @@ class _Fact:
     dtype: ir.DataType | None
     shape: tuple[int, ...] | None
     constant: bool = False
+    from_size: bool = False
 
 
 class Trace:
@@ -58,6 +59,10 @@ class Trace:
     def is_constant(self, value: ir.Value) -> bool:
         """Whether `value` follows from the weights and the input's size alone."""
         return self._fact(value).constant
+
+    def is_from_size(self, value: ir.Value) -> bool:
+        """Whether some tensor's shape went into `value`."""
+        return self._fact(value).from_size
 
     def array(self, value: ir.Value) -> np.ndarray:
         """The content of a constant value."""
@@ -101,11 +106,14 @@ class Trace:
             node = pending.producer()
             if node is not None:
                 inferred = dict(zip(node.outputs, self._infer(node), strict=False))
+                from_size = is_op(node, "Shape", "Size") or any(
+                    self._facts[source].from_size for source in _shape_sources(node)
+                )
                 for output in node.outputs:
                     fact = inferred.get(output, _Fact(None, None))
                     if fact.shape is None:
                         fact = _Fact(fact.dtype or output.dtype, self._declared(output).shape)
-                    self._facts[output] = fact
+                    self._facts[output] = replace(fact, from_size=from_size)
             elif pending.const_value is not None:
                 tensor = pending.const_value
                 # An initializer that is also an input is only a default.

@@ -20,6 +20,8 @@ _RESIZE_DEFAULTS = {"antialias": 0, "keep_aspect_ratio_policy": "stretch"}
 
 def change_opset(editor: Editor, opset: int) -> ir.Model:
     for node in live_nodes(editor.graph):
+        for value in node.outputs:  # traced now, while the node still is of the model's opset
+            editor.shapes.shape(value)
         if is_op(node, "Gelu") and opset < 20:
             _expand_gelu(editor, node)
         elif not node.domain and _step_down(editor, node, opset):

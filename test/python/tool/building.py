@@ -3,12 +3,11 @@
 import warnings
 from collections import Counter
 
+import dcnops
 import numpy as np
 import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
-
-import dcnops
 
 DOMAIN = "custom.op.dcn"
 

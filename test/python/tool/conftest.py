@@ -1,7 +1,6 @@
 import onnx
 import pytest
 from click.testing import CliRunner
-
 from dcnops.cli import main
 
 from .building import Graph

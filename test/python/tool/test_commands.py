@@ -1,12 +1,11 @@
 import json
 
+import dcnops
 import numpy as np
 import onnx
 import pytest
-from PIL import Image
-
-import dcnops
 from dcnops import feeding
+from PIL import Image
 
 from .building import Graph, assert_close, op_types, run
 from .layers import Aggregation, Convolution, changing

@@ -5,11 +5,10 @@ import subprocess
 import sys
 import warnings
 
+import dcnops
 import numpy as np
 import onnx
 import pytest
-
-import dcnops
 from dcnops import saving
 
 from .building import Graph

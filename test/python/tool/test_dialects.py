@@ -1,9 +1,8 @@
 import json
 
+import dcnops
 import numpy as np
 import pytest
-
-import dcnops
 
 from . import oracle
 from .building import (

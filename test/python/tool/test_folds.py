@@ -100,6 +100,15 @@ def test_weights_that_a_caller_may_replace_stay():
     assert_same_after(model, feeds, {"DCNv2": 1, "BatchNormalization": 1})
 
 
+def test_a_factor_that_follows_the_input_size_stays():
+    layer = Convolution(g := Graph())
+    x = g.input("x", layer.arrays["x"], ["n", 12, "h", "w"])
+    y = layer.standard(x, layer.arrays["weight"], g.Conv(x, g.noise(18, 12, 1, 1)))
+    odd = g.Cast(g.Mod(g.Gather(g.Shape(x), 2), 2), to=1)
+    model = g.model(g.Mul(y, g.Add(odd, 1.0)))
+    assert_close(run(convert(model), g.feeds), run(model, g.feeds))
+
+
 def test_float16_weights_that_would_overflow_stay():
     layer = Convolution(g := Graph(dtype=np.float16))
     layer.arrays["weight"] *= 100

@@ -1,12 +1,11 @@
 """Opsets, subgraphs, functions, weight files and input shapes."""
 
+import dcnops
 import numpy as np
 import onnx
 import pytest
-from onnx import helper
-
-import dcnops
 from dcnops import saving
+from onnx import helper
 
 from .building import Graph, assert_close, convert, op_types, our_nodes, run
 from .layers import Aggregation, Attention, Convolution

@@ -1,10 +1,9 @@
 from pathlib import Path
 
+import dcnops
 import numpy as np
 import onnx
 import pytest
-
-import dcnops
 from dcnops.patterns import gather_web
 
 from .building import Graph, assert_close, convert, op_types, our_nodes, run, settings
@@ -199,6 +198,6 @@ def test_export_that_holds_one_size_needs_that_size(name):
 def test_internimage(name):
     converted = dcnops.convert(SHARED / f"internimage_{name}.onnx")
     assert [node.op_type for node in our_nodes(converted)] == ["DCNv3"] * 2
-    assert "GridSample" not in op_types(converted)
+    assert not {"GridSample", "Softmax"} & set(op_types(converted))
     saved = np.load(SHARED / "internimage_io.npz")
     assert np.abs(run(converted, {"image": saved["image"]}) - saved["logits"]).max() < 1e-5

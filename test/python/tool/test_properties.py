@@ -6,10 +6,9 @@ DCNOPS_TRIALS=1000 runs more of them.
 import os
 import warnings
 
+import dcnops
 import numpy as np
 import pytest
-
-import dcnops
 
 from .building import Graph, assert_close, our_nodes, run
 from .layers import Aggregation, Attention, Convolution
