@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import TypeAlias
 
 import torch
 from torch import Tensor
@@ -12,7 +13,7 @@ from ._checks import IntOrPair, expect_shape, quotient, sizes
 from ._node import Node
 from ._window import Window
 
-SpatialShapes = Tensor | Sequence[Sequence[int]]
+SpatialShapes: TypeAlias = Tensor | Sequence[Sequence[int]]
 
 
 def deform_conv2d(
@@ -216,13 +217,13 @@ def deformable_attention(
     expect_shape("attention_weights", attention_weights, [batch, queries, heads, *samples])
 
     total = math.prod(samples)
-    attributes: dict[str, int | float | list[int]] = {"softmax": int(softmax)}
     if points is None:
         points = [quotient("the points per head", total, "the levels", levels)] * levels
-    elif len(points) == levels and sum(points) == total and min(points) > 0:
-        attributes["points"] = [int(count) for count in points]
-    else:
+    elif len(points) != levels or sum(points) != total or min(points) < 1:
         raise ValueError(f"points must be {levels} positive counts that sum to {total}: {points}")
+    attributes: dict[str, int | float | list[int]] = {"softmax": int(softmax)}
+    if len(samples) == 1:
+        attributes["points"] = [int(count) for count in points]
 
     node = Node(
         "DeformableAttention",

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from types import BuiltinMethodType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
@@ -91,7 +92,8 @@ def _old_centernet_conv(
     stride: int, padding: int, dilation: int = 1, deformable_groups: int = 1
 ) -> Callable[..., Tensor]:
     """PyTorch 0.4's style, where the settings make an object that takes the tensors."""
-    return lambda *tensors: _centernet_conv(*tensors, stride, padding, dilation, deformable_groups)
+    window = {"stride": stride, "padding": padding, "dilation": dilation}
+    return partial(_centernet_conv, **window, deformable_groups=deformable_groups)
 
 
 def _grouped_options(
