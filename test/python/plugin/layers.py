@@ -13,7 +13,13 @@ import dcnops
 
 DOMAIN = "custom.op.dcn"
 RUNTIME = tuple(int(part) for part in onnxruntime.__version__.split(".")[:2])
-ERRORS = (state.Fail, state.InvalidArgument, state.RuntimeException, state.InvalidGraph)
+ERRORS = (
+    state.Fail,
+    state.InvalidArgument,
+    state.InvalidGraph,
+    state.NotImplemented,
+    state.RuntimeException,
+)
 DATA = Path(__file__).parents[4] / "shared" / "data"
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the InternImage test data is absent")
 

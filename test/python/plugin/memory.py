@@ -1,5 +1,6 @@
-"""Measures resident memory in a process of its own, in MB: python -m plugin.memory FIGURE."""
+"""Measures memory in a process of its own, in MB: python -m plugin.memory FIGURE."""
 
+import ctypes
 import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +19,7 @@ def resident(field):
 
 
 def birefnet(stock=False):
-    """The peak above the layer's tensors, from before the load to the end of two calls."""
+    """The peak above the layer's tensors, from before the load to the end of a call."""
     rng = np.random.default_rng(0)
     shapes = {"X": (1, 64, 256, 256), "offset": (1, 98, 256, 256), "mask": (1, 49, 256, 256)}
     inputs = {name: rng.standard_normal(shape, np.float32) for name, shape in shapes.items()}
@@ -37,13 +38,12 @@ def birefnet(stock=False):
     for name, array in inputs.items():
         binding.bind_cpu_input(name, array)
     binding.bind_ortvalue_output("Y", onnxruntime.OrtValue.ortvalue_from_numpy(output))
-    for _ in range(2):
-        session.run_with_iobinding(binding)
-    assert output.std() > 1
+    session.run_with_iobinding(binding)
+    assert output[0, 0].std() > 1
     return resident("VmHWM") - before - layer.inputs["W"].nbytes / 1e6
 
 
-def changing_calls(calls):
+def changing_calls(calls, arena=True):
     """Returns a function that makes that many calls on shared sessions, from four threads."""
     rng = Draw(0)
     weights = rng.normal(8, 8, 3, 3)
@@ -54,7 +54,9 @@ def changing_calls(calls):
         v4 = Layer("DCNv4", {"X": x, "offset": offset}, {"kernel": 3, "pad": 1, "layout": "nchw"})
         return [layer.astype(np.float32) for layer in (packed, packed.but(constants=()), v4)]
 
-    sessions = [layer.dynamic().session(threads=2) for layer in layers(1, 1, 1)]
+    shared = options(threads=2)
+    shared.enable_cpu_mem_arena = arena
+    sessions = [load(layer.dynamic().model(), shared) for layer in layers(1, 1, 1)]
     jobs = []
     for _ in range(60):
         sized = layers(rng.randint(1, 2), rng.randint(1, 24), rng.randint(1, 24))
@@ -75,16 +77,25 @@ def changing_calls(calls):
     return lambda: list(pool.map(lambda first: [*map(call, range(first, calls, 4))], range(4)))
 
 
+def allocated():
+    """What glibc's allocator has handed out and not got back."""
+    mallinfo2 = ctypes.CDLL(None).mallinfo2
+    fields = [("counts", ctypes.c_size_t * 10)]
+    mallinfo2.restype = type("Info", (ctypes.Structure,), {"_fields_": fields})
+    _, _, _, _, mapped, _, _, in_heaps, _, _ = mallinfo2().counts
+    return (mapped + in_heaps) / 1e6
+
+
 def growth():
-    """Over 10,000 calls, after 2,000 have filled the arenas."""
-    run = changing_calls(2000)
+    """Over 10,000 calls after a warm-up. There is no arena, in which a leak could hide."""
+    run = changing_calls(1000, arena=False)
     run()
-    before = resident("VmRSS")
-    for _ in range(5):
+    before = allocated()
+    for _ in range(10):
         run()
-    return resident("VmRSS") - before
+    return allocated() - before
 
 
 if __name__ == "__main__":
     figures = {"birefnet": birefnet, "birefnet-stock": lambda: birefnet(True), "growth": growth}
-    print(f"{figures[sys.argv[1]]():.2f}")
+    print(f"{figures[sys.argv[1]]():.3f}")

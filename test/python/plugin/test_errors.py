@@ -126,6 +126,19 @@ def test_a_wrong_shape_fails_the_call_and_the_session_goes_on(layer, inputs, cau
     np.testing.assert_array_equal(layer.run(session), layer.run())
 
 
+@pytest.mark.parametrize("name", ["X", "offset", "mask", "W"])
+@pytest.mark.parametrize("types", [(np.float32, np.float16), (np.float16, np.float32)])
+def test_mixed_types_are_refused_or_cast_but_never_misread(name, types):
+    layer = BASE.astype(types[0]).with_inputs(**{name: BASE.inputs[name].astype(types[1])})
+    try:
+        result = layer.run()
+    except ERRORS as error:
+        print(error)
+    else:
+        print("RAN")
+        assert_close(result, BASE_RESULT)
+
+
 def test_an_unnamed_node_is_known_by_its_output():
     model = BASE.with_attributes(strides=0).model()
     model.graph.node[0].name = ""
@@ -149,7 +162,8 @@ def test_any_attribute_gives_a_result_or_a_named_error(kind):
     refused = 0
     for seed in range(200):
         rng = Draw(seed)
-        (layer, _), name = draw(kind, seed % 20), rng.choice(NAMES)
+        layer, _ = draw(kind, seed % 20)
+        name = rng.choice(rng.choice([NAMES, list(layer.attributes) or NAMES]))
         nonsense = rng.random() < 0.4
         value = rng.choice(NONSENSE if nonsense else PLAUSIBLE)
         layer = layer.with_attributes(**{name: value})

@@ -114,10 +114,10 @@ def measure(figure):
 @needs_linux
 @needs_plain_allocator
 def test_memory_stays_flat_over_ten_thousand_calls():
-    assert measure("growth") < 1
+    assert measure("growth") < 0.25  # less than one smallest block a call
 
 
 @needs_linux
 @needs_plain_allocator
-def test_birefnets_largest_layer_takes_under_32_mb():
+def test_birefnets_largest_layer_takes_under_32_mb_of_memory():
     assert measure("birefnet") < 32
