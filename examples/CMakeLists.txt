@@ -14,3 +14,16 @@ endif()
 add_executable(dcnops_embed embed.cpp)
 target_link_libraries(dcnops_embed PRIVATE dcnops::dcnops Threads::Threads)
 dcnops_enable_warnings(dcnops_embed)
+
+# The plug-in needs only ONNX Runtime's header; this host program also needs the library beside it.
+if(DCNOPS_BUILD_ONNXRUNTIME)
+  string(REGEX REPLACE "(.*)/include(/.*)?$" "\\1" prefix "${DCNOPS_ONNXRUNTIME_INCLUDE_DIR}")
+  find_library(DCNOPS_ONNXRUNTIME_LIBRARY onnxruntime HINTS ${prefix}/lib)
+  if(DCNOPS_ONNXRUNTIME_INCLUDE_DIR AND DCNOPS_ONNXRUNTIME_LIBRARY)
+    add_executable(dcnops_onnxruntime_run onnxruntime_run.cpp)
+    target_compile_features(dcnops_onnxruntime_run PRIVATE cxx_std_20)
+    target_link_libraries(dcnops_onnxruntime_run PRIVATE dcnops_onnxruntime_header
+                                                         ${DCNOPS_ONNXRUNTIME_LIBRARY})
+    dcnops_enable_warnings(dcnops_onnxruntime_run)
+  endif()
+endif()
