@@ -44,7 +44,7 @@ def layer(node: Node, inputs: Sequence[Tensor], fp16: bool) -> Layer:
 
 def _window(*pairs: Sequence[int]) -> dict[int, Any]:
     """From the (height, width) of the kernel, the dilation, the stride and the padding."""
-    params = {}
+    params: dict[int, Any] = {}
     for key, (height, width) in enumerate(pairs, 1):
         params |= {key: width, key + 10: height}
     return params
