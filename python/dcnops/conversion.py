@@ -97,8 +97,6 @@ def converted_source(source: Source) -> Source:
     if op_types.isdisjoint((*dialects.READERS, *_SAMPLERS)):
         return source
     conversion = rewrite(loading.load(source))
-    # The plug-in judges its own nodes.
-    conversion.sites = [s for s in conversion.sites if not s.found.startswith(DOMAIN)]
     conversion.require_complete()
     for remark in conversion.remarks():
         warnings.warn(remark, stacklevel=3)

@@ -94,7 +94,7 @@ def _dtype(value: ir.Value) -> np.dtype:
 def _saved(value: ir.Value, arrays: running.Arrays) -> np.ndarray:
     if value.name not in arrays:
         raise ModelError(f"input '{value.name}' is not among the arrays: {', '.join(arrays)}")
-    return np.asarray(arrays[value.name]).astype(_dtype(value), copy=False)
+    return np.asarray(arrays[str(value.name)]).astype(_dtype(value), copy=False)
 
 
 def _noise(

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import onnx
 
@@ -50,7 +51,7 @@ def _unsupported(model: onnx.ModelProto) -> Counter[str]:
             continue
         version = opsets.get(domain, 1)
         if 0 < version < 2**31 and onnx.defs.has(op_type, version, domain):
-            schema = onnx.defs.get_schema(op_type, version, domain)
+            schema: Any = onnx.defs.get_schema(op_type, version, domain)
             if schema.has_function or schema.has_context_dependent_function:
                 continue  # ONNX Runtime expands it
             version = schema.since_version

@@ -3,7 +3,7 @@
 import onnx_ir as ir
 
 from dcnops.dialects import activation, aggregation, attention, convolution
-from dcnops.dialects.reading import Hints, Reading
+from dcnops.dialects.reading import Hints, Reading, UnknownAttribute
 from dcnops.errors import Refusal
 from dcnops.graph import nodes
 from dcnops.graph.editor import Editor, Patch, Site
@@ -31,7 +31,12 @@ def adopt(editor: Editor, hints: Hints, standard_opset: int = 0) -> None:
         try:
             reading = _read(editor, node, hints)
         except Refusal as reason:
-            site.reason, site.blocking = str(reason), not _is_standard(node, editor.opset)
+            # The plug-in takes a few forms of its own nodes that are not restated here.
+            for_plugin = nodes.is_ours(node) and not standard_opset
+            may_run = _is_standard(node, editor.opset) or (
+                for_plugin and not isinstance(reason, UnknownAttribute)
+            )
+            site.reason, site.blocking = str(reason), not may_run
             editor.sites.append(site)
         else:
             site.assumptions = reading.assumptions

@@ -49,7 +49,11 @@ def _take_padding(given: Attributes) -> list[int]:
         if pads[:2] != pads[2:]:
             raise Refusal(f"the padding must be symmetric, not {pads}")
         given.left["pads"] = pads[:2]
-    return given.pair("pad", "pads", "padding", least=0) or [0, 0]
+    pair = given.pair("pad", "pads", "padding", least=0)
+    pair = pair or given.pair("padding", least=0) or [0, 0]
+    if given.auto_pad(pair):
+        raise Refusal("the padding must be given in numbers, not as auto_pad")
+    return pair
 
 
 def _check(

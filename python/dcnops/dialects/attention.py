@@ -25,7 +25,7 @@ def read(node: ir.Node, shapes: Shapes, hints: Hints) -> Reading:
         )
     given = Attributes(node)
     settings: dict[str, Any] = {**given.flag("softmax"), **given.choice("border", *BORDERS)}
-    if points := given.ints("points"):
+    if points := given.ints("points", least=0):
         settings["points"] = points
     if node.op_type == _TENSORRT:  # these only tell TensorRT where to find its plug-in
         given.left.pop("plugin_version", None)

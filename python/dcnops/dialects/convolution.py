@@ -33,7 +33,7 @@ ORDERS = {
     "Plugin": (_PACKED,),
 }
 _ONNX_ATTRIBUTES = {"strides", "pads", "dilations", "kernel_shape", "group", "offset_group"}
-_OFFSET_GROUPS = ("offset_group", "offset_groups", "deform_groups", "deformable_group")
+_OFFSET_GROUPS = ("offset_group", "offset_groups", "deform_group", "deform_groups")
 
 
 def is_standard(node: ir.Node) -> bool:
@@ -78,7 +78,6 @@ def read(node: ir.Node, shapes: Shapes, hints: Hints) -> Reading:
 
 def _take_quirks(node: ir.Node, given: Attributes) -> list[str]:
     """Removes or translates the attributes that only one dialect has."""
-    given.left.pop("name", None)
     info = given.left.pop("info", "")
     try:
         given.left.update(json.loads(info) if info else {})
@@ -100,7 +99,7 @@ def _take_settings(node: ir.Node, given: Attributes) -> dict[str, Any]:
         "dilations": given.pair("dilation", "dilations") or [1, 1],
         "kernel_shape": given.pair("kernel", "kernel_shape", "kernel_size"),
         "group": given.number("group", "groups") or 1,
-        "offset_group": given.number(*_OFFSET_GROUPS, "deformable_groups"),
+        "offset_group": given.number(*_OFFSET_GROUPS, "deformable_group", "deformable_groups"),
         **given.flag("mask_logits"),
         **given.output_stage(),
     }
@@ -119,13 +118,9 @@ def _take_padding(node: ir.Node, given: Attributes) -> dict[str, Any]:
         raise Refusal(f"only 2-D layers are supported, but the padding is {pads}")
     elif pads and by_mmdeploy and pads[0] == pads[1] and pads[2] == pads[3]:
         pads = [pads[0], pads[2]] * 2
-    automatic = given.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", "")
-    mode = automatic.get("auto_pad") or "NOTSET"
-    if mode == "NOTSET":
-        return {"pads": pads}
-    if any(pads or ()):
-        raise Refusal(f"auto_pad {mode} contradicts the padding {pads}")
-    return {"pads": [0] * 4, **({} if mode == "VALID" else automatic)}
+    if "auto_pad" in given.left:
+        pads = pads or [0] * 4
+    return {"pads": pads, **given.auto_pad(pads)}
 
 
 def _default_paddings(node: ir.Node) -> list[list[int]]:

@@ -13,6 +13,10 @@ from dcnops.graph.shapes import Shapes
 BORDERS = ("zero", "clamp", "clamp_inside")
 
 
+class UnknownAttribute(Refusal):
+    """The one fault that the plug-in cannot see, as ONNX Runtime does not list attributes."""
+
+
 @dataclass(frozen=True)
 class Hints:
     """What the user states about third-party convolution nodes."""
@@ -38,7 +42,8 @@ class Attributes:
 
     def __init__(self, node: ir.Node) -> None:
         self.left = attributes(node)
-        self.left.pop("im2col_step", None)  # a batch size for CUDA, with no effect on the result
+        for name in ("im2col_step", "name"):  # a batch size for CUDA, and a label
+            self.left.pop(name, None)
 
     def ints(self, *spellings: str, least: int = 1) -> list[int] | None:
         """An int, ints or a number in a string, under any of its names."""
@@ -94,6 +99,14 @@ class Attributes:
             raise Refusal(f"{name} must be one of {', '.join(choices)}, not {self.left[name]!r}")
         return {name: self.left.pop(name)}
 
+    def auto_pad(self, pads: list[int] | None) -> dict[str, str]:
+        """Only SAME_UPPER and SAME_LOWER say more than `pads` does."""
+        given = self.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", "")
+        mode = given.get("auto_pad") or "NOTSET"
+        if mode != "NOTSET" and any(pads or ()):
+            raise Refusal(f"auto_pad {mode} contradicts the padding {pads}")
+        return given if mode.startswith("SAME") else {}
+
     def output_stage(self) -> dict[str, Any]:
         """The optional attributes of our convolutions, DCNv3 and DCNv4."""
         names = ("none", "relu", "leaky_relu", "clip", "sigmoid", "swish", "hard_swish", "mish")
@@ -107,7 +120,9 @@ class Attributes:
 
     def finish(self) -> None:
         if self.left:
-            raise Refusal(f"unknown attribute {', '.join(self.left)}, which may change the result")
+            raise UnknownAttribute(
+                f"unknown attribute {', '.join(self.left)} may change the result"
+            )
 
 
 def assign(node: ir.Node, order: tuple[str, ...], *optional: str) -> dict[str, ir.Value]:

@@ -77,10 +77,8 @@ def fold_softmax(editor: Editor, node: ir.Node) -> ir.Node | None:
     logits = operands(softmax)[0]
     shape = shapes.shape(logits)
     axis = attributes(softmax).get("axis", -1 if editor.opset >= 13 else 1)
-    if role == "mask":
-        points = nodes.point_count(settings)
-    else:
-        points = nodes.product((shapes.shape(roles[role]) or (None,) * 4)[3:])
+    per_head = (shapes.shape(roles[role]) or (None,) * 4)[3:]
+    points = nodes.point_count(settings) if role == "mask" else nodes.product(per_head)
     if not shape or axis not in (-1, len(shape) - 1) or not points or shape[-1] != points:
         return None
 

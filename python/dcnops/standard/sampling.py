@@ -39,7 +39,7 @@ def sample_window(
 
     `offsets` is [N * groups, P, Ho, Wo, (x, y)], and `taps` [P, (x, y)] is the first window.
     """
-    pixels = taps.astype(np.float32).reshape(-1, 1, 1, 2)
+    pixels = patch.constant(taps.astype(np.float32).reshape(-1, 1, 1, 2))
     for axis, shape, step in ((2, [-1, 1, 1], [0.0, strides[0]]), (3, [-1, 1], [strides[1], 0.0])):
         count = patch.cast(patch.op("Gather", patch.op("Shape", offsets), axis), FLOAT)
         indices = patch.reshape(patch.op("Range", 0.0, count, 1.0), shape)

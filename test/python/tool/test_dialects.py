@@ -153,6 +153,19 @@ def test_foreign_node_is_refused_with_a_reason(geometry, attributes, message):
         dcnops.convert(model)
 
 
+def test_our_own_node_is_left_to_the_plugin_unless_an_attribute_is_unknown():
+    layer = Aggregation(g := Graph())
+    attributes = {"kernel_shape": [3, 3], "group": 2, "auto_pad": "SAME_UPPER"}
+    model = single(g, f"{DOMAIN}::DCNv3", layer.inputs(), attributes)
+    with pytest.warns(UserWarning, match="left as it is"):
+        assert_close(run(dcnops.convert(model), g.feeds), layer.expected())
+    with pytest.raises(dcnops.ModelError, match="auto_pad"):
+        dcnops.convert(model, target="standard")
+    model.graph.node[0].attribute[-1].name = "auto_padding"
+    with pytest.raises(dcnops.ModelError, match="unknown attribute auto_padding"):
+        dcnops.convert(model)
+
+
 def test_standard_node_that_we_lack_stays():
     layer = Convolution(g := Graph(dtype=np.float64))
     model = g.model(layer.standard())

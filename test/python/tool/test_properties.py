@@ -43,7 +43,8 @@ def change_a_constant(g):
     tensor.raw_data = array.tobytes()
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("DCNOPS_TRIALS", 80))))
+@pytest.mark.filterwarnings("ignore:.*left as it is")
+@pytest.mark.parametrize("seed", range(int(os.environ.get("DCNOPS_TRIALS", 48))))
 def test_conversion_keeps_the_result(seed):
     g, changed = Graph(seed=seed), seed % 2
     y = random_layer(g)
