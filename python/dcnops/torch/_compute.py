@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-import torchvision  # noqa: F401  Registers its operators.
-
 import torch
+import torchvision  # noqa: F401  Registers its operators.
 from torch import Tensor
 from torch.nn.functional import grid_sample
 

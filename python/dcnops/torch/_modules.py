@@ -4,11 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import torchvision
-from torchvision.ops import Permute
-
 import torch
+import torchvision
 from torch import Tensor, nn
+from torchvision.ops import Permute
 
 from ._checks import IntOrPair, quotient, sizes
 from ._functions import (

@@ -6,10 +6,9 @@ from functools import partial
 from types import BuiltinMethodType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
-from torchvision.ops import deform_conv2d as torchvision_function
-
 import torch
 from torch import Tensor
+from torchvision.ops import deform_conv2d as torchvision_function
 
 from ._checks import IntOrPair, expect_shape, sizes, untraced
 from ._compute import TORCHVISION_KERNEL
