@@ -1,5 +1,6 @@
 """dcnops from a prefix: find_package, pkg-config and CPack's archives."""
 
+import os
 import shlex
 import shutil
 
@@ -19,6 +20,14 @@ def test_find_package_with_dispatch(consumer, prefix):
 
 def test_every_header_is_installed(prefix):
     assert files_under(prefix / "include") == shipped_headers()
+
+
+@pytest.mark.skipif("DCNOPS_NCNN_DIR" not in os.environ, reason="needs --all, or the ncnn suite")
+def test_ncnn_adapter(consumer, prefix):
+    ncnn = os.environ["DCNOPS_NCNN_DIR"]
+    consumer.configure(CMAKE_PREFIX_PATH=f"{prefix};{TOOLS}", ncnn_DIR=ncnn)
+    run("cmake", "--build", consumer.build, "--target", "ncnn_consumer")
+    assert run(consumer.build / "ncnn_consumer").splitlines()[-1] == "4 3"
 
 
 def test_other_versions_are_refused(consumer, prefix):

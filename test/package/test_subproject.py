@@ -28,7 +28,7 @@ def test_adds_no_sources_flags_tests_or_installed_files(consumer, checkout, tmp_
     words = entry["command"].split()
     flags = words[1 : words.index("-o")]
     assert flags == [f"-I{checkout}/include", "-isystem", f"{TOOLS}/include", "-std=gnu++20"]
-    assert not list(consumer.build.rglob("CTestTestfile.cmake"))
+    assert "Total Tests: 1\n" in run("ctest", "--show-only", cwd=consumer.build)  # its own
     assert "CMAKE_BUILD_TYPE:STRING=\n" in (consumer.build / "CMakeCache.txt").read_text()
     assert run("git", "status", "--porcelain", "--ignored", cwd=checkout) == ""
 

@@ -22,6 +22,7 @@ def install(consumer, tmp_path):
     for part in ("scripts", "triplets", "ports/vcpkg-cmake", "ports/vcpkg-cmake-config"):
         shutil.copytree(TOOLS / "share/vcpkg" / part, root / part)
     shutil.copy(TOOLS / "bin/vcpkg", root)
+    shutil.copy(TOOLS / "share/vcpkg/LICENSE.txt", root)
     (root / ".vcpkg-root").touch()
     (root / "downloads").mkdir()
     xsimd = root / "ports/xsimd"

@@ -12,6 +12,10 @@ TOOLS = Path(os.environ["DCNOPS_PACKAGE_TOOLS"])  # the prefix of xsimd, vcpkg a
 RECENT_GCC = Path(os.environ["DCNOPS_RECENT_GCC"]) / "bin/x86_64-conda-linux-gnu-g++"
 VERSION = ".".join(re.findall(r" (\d+)\n", (ROOT / "include/dcnops/version.hpp").read_text()))
 
+GUEST = HERE / "guest"
+INCLUDES = (f"-I{ROOT}/include", "-isystem", TOOLS / "include")
+WARNINGS = ("-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshadow", "-Werror")
+
 # A prefix that the caller's environment names could hide a missing dependency.
 HIDDEN = ("CMAKE_PREFIX_PATH", "CONDA_PREFIX", "CPATH", "CXXFLAGS", "DCNOPS_DEPS_DIR")
 
