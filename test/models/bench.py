@@ -8,6 +8,7 @@ from pathlib import Path
 
 import dcnops
 import onnxruntime
+from catalogue import MODELS
 
 
 def row(title, result):
@@ -26,23 +27,25 @@ def row(title, result):
 def main():
     parser = argparse.ArgumentParser(prog="./dev test models --bench", description=__doc__)
     parser.add_argument("--threads", type=int, default=1)
-    threads = parser.parse_args().threads
-    # Here, because each measuring process imports this file, and must not load PyTorch.
-    from catalogue import MODELS
+    parser.add_argument("--runs", type=int, help="by default, three seconds' worth and at least 5")
+    parser.add_argument("--only", nargs="+", choices=MODELS, default=[*MODELS])
+    options = parser.parse_args()
 
-    print(f"ONNX Runtime {onnxruntime.__version__}, threads: {threads}\n")
+    print(f"ONNX Runtime {onnxruntime.__version__}, threads: {options.threads}\n")
     print("| Model | Stock, ms | Converted, ms | Speed-up | Stock, MiB | Converted, MiB |")
     print("|---|---:|---:|---:|---:|---:|")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
-        for entry in MODELS.values():
+        for entry in map(MODELS.get, options.only):
             if not entry.available:
                 print(f"{entry.title}: skipped, for want of its file", file=sys.stderr)
                 continue
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # The exporter's, about tracing.
                 image = entry.export(path)["image"]
-            result = dcnops.bench(path, threads=threads, inputs={"image": image})
+            result = dcnops.bench(
+                path, threads=options.threads, runs=options.runs, inputs={"image": image}
+            )
             print(row(entry.title, result), flush=True)
 
 

@@ -43,6 +43,7 @@ def relative_error(actual, expected):
 def run(model, x):
     """The outputs with the plug-in alone: nothing is converted."""
     options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # The suite runs tests side by side.
     dcnops.register(options)
     session = onnxruntime.InferenceSession(model, options)
     return session.run(None, {session.get_inputs()[0].name: x})
