@@ -108,7 +108,8 @@ def _noise(
         return random.integers(0, 256, shape, dtype)
     if dtype.kind in "iub":  # sizes, indices or flags, for which one is the safest guess
         return np.ones(shape, dtype)
-    return np.asarray(random.standard_normal(shape, np.float32), dtype)
+    # As an image's pixels. Wider noise drives offsets far out, where rounding errors snowball.
+    return np.asarray(random.random(shape, np.float32), dtype)
 
 
 def _picture(path: Path, value: ir.Value, shape: tuple[int, ...]) -> np.ndarray:

@@ -46,6 +46,7 @@ def candidates(total: ir.Node, shapes: Shapes) -> Iterator[Candidate]:
     values = _shared([walk.sources(image, *walk.SELECTIONS) for image in images])[::-1]
     clamps = attributes(samples.samplers[0]).get("padding_mode") == "border"
     extent = max(max(known_shape(trace, image)[2:]) for image in images)
+    rounding = extent * float(np.finfo(np.float32).eps)
 
     for locations in _shared([_location_sources(trace, grid) for grid in grids]):
         shape = known_shape(trace, locations)
@@ -77,7 +78,7 @@ def candidates(total: ir.Node, shapes: Shapes) -> Iterator[Candidate]:
             }
             derive = functools.partial(_levels, images)
             yield Candidate(
-                "DeformableAttention", inputs, settings, output, samples.samplers, derive, extent
+                "DeformableAttention", inputs, settings, output, samples.samplers, derive, rounding
             )
 
 

@@ -30,8 +30,8 @@ class Candidate:
     """The costly nodes, which must serve nothing but `output`."""
     derive_inputs: Callable[[Patch], dict[str, Any]] = lambda patch: {}
     """Makes the inputs that the graph does not hold."""
-    rounding: int = 0
-    """The map's extent, if the graph holds its coordinates as rounded fractions of it."""
+    rounding: float = 0
+    """How many pixels the graph's coordinates can be off, as rounded fractions of the map."""
     trial_shapes: dict[ir.Value, tuple[int, ...]] = field(default_factory=dict)
     """Smaller shapes for the check, of inputs and of the results of Reshape and Expand."""
 

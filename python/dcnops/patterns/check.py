@@ -40,7 +40,7 @@ def check(editor: Editor, candidate: Candidate, replacement: ir.Value) -> None:
             raise Refusal("it looks like this layer, but its result has another shape")
         scale = float(np.abs(expected).max())
         error = float(np.abs(actual - expected).max()) / scale if scale else math.inf
-        if not error <= _tolerance(trace, candidate):
+        if not error <= min(_TOLERANCE + 2 * candidate.rounding, _MAX_TOLERANCE):
             raise Refusal(f"it looks like this layer, but its result differs by {error:.1e}")
 
 
@@ -54,12 +54,6 @@ def _require_private(candidate: Candidate) -> None:
                 raise Refusal("something else reads its intermediate results")
             seen.add(value)
             stack.extend(output for node in value.consumers() for output in node.outputs)
-
-
-def _tolerance(trace: Trace, candidate: Candidate) -> float:
-    half = trace.dtype(candidate.output) == ir.DataType.FLOAT16
-    epsilon = float(np.finfo(np.float16 if half else np.float32).eps)
-    return min(_TOLERANCE + 2 * epsilon * candidate.rounding, _MAX_TOLERANCE)
 
 
 def _random_inputs(trace: Trace, candidate: Candidate) -> dict[str, np.ndarray]:

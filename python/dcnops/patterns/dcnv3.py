@@ -59,6 +59,8 @@ def candidates(total: ir.Node, shapes: Shapes) -> Iterator[Candidate]:
         if settings is None:
             continue
         settings |= {"group": groups, "group_channels": depth}
+        half = trace.dtype(offset) == ir.DataType.FLOAT16
+        rounding = max(padded) * float(np.finfo(np.float16 if half else np.float32).eps)
         mask_sizes = _like(offset, groups * points)
         pixels = (*offsets[:3], groups)
         masks = walk.views(
@@ -68,9 +70,7 @@ def candidates(total: ir.Node, shapes: Shapes) -> Iterator[Candidate]:
         outputs = walk.views(trace, results, (*offsets[:3], channels), (*pixels, depth))
         for mask, output in itertools.product(masks, outputs):
             inputs = {"x": as_it_is(x), "offset": as_it_is(offset), "mask": (mask, mask_sizes)}
-            yield Candidate(
-                "DCNv3", inputs, settings, output, samples.samplers, rounding=max(padded)
-            )
+            yield Candidate("DCNv3", inputs, settings, output, samples.samplers, rounding=rounding)
 
 
 def _is_channels_last(trace: Trace, value: ir.Value, planes: int) -> bool:
