@@ -2,10 +2,9 @@
 
 import sys
 
+import dcnops
 import numpy as np
 import onnxruntime
-
-import dcnops
 
 if len(sys.argv) != 2:
     sys.exit(__doc__)

@@ -20,6 +20,9 @@ inline constexpr std::uint32_t api_version = 17;
 /// Set by the first registration.
 inline const OrtApi* api = nullptr;
 
+/// The core's bound on extents. Below it, the plug-in's own products cannot overflow.
+inline constexpr std::int64_t extent_limit = std::int64_t{1} << 24;
+
 using Ints = std::vector<std::int64_t>;
 
 template <class T>

@@ -42,10 +42,9 @@ class Attention final : public Node {
     Dimensions locations = shapes.input(3);
     locations.resize(3);
     const Dimension heads = value[2].or_else(locations[2]);
-    const auto usable = [](const Dimension& d) { return d.is_static() && d.size < extent_limit; };
-    return {
-        value[0].or_else(locations[0]), locations[1],
-        usable(heads) && usable(value[3]) ? Dimension{heads.size * value[3].size} : Dimension{}};
+    return {value[0].or_else(locations[0]), locations[1],
+            heads.is_usable() && value[3].is_usable() ? Dimension{heads.size * value[3].size}
+                                                      : Dimension{}};
   }
 
   void run(Call& call) const override {

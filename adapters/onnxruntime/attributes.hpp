@@ -16,9 +16,6 @@
 
 namespace dcnops::ort {
 
-/// The core's bound on extents. Below it, the plug-in's own products cannot overflow.
-inline constexpr std::int64_t extent_limit = std::int64_t{1} << 24;
-
 /// An attribute's value. A single int is a list of one; a type that no node takes is `monostate`.
 using Value = std::variant<std::monostate, Ints, float, std::string>;
 

@@ -68,8 +68,8 @@ class Convolution final : public Node {
 
   [[nodiscard]] Dimensions output_shape(const Shapes& shapes) const override {
     const Dimensions w = shapes.input(weights_index(), 4);
-    const auto usable = [](const Dimension& d) { return d.is_static() && d.size < extent_limit; };
-    const auto kernel = usable(w[2]) && usable(w[3]) ? Size2{w[2].size, w[3].size} : window_.kernel;
+    const auto kernel =
+        w[2].is_usable() && w[3].is_usable() ? Size2{w[2].size, w[3].size} : window_.kernel;
     Dimensions output = window_.output_shape(from_layout(layout_, shapes.input(0, 4)),
                                              from_layout(layout_, shapes.input(1, 4)), kernel);
     output[1] = w[0];

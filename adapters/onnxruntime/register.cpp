@@ -1,7 +1,8 @@
 // The plug-in's entry points, and the list of its nodes.
+#include <climits>
 #include <cstdio>
-#include <deque>
 #include <map>
+#include <optional>
 
 #include "operator.hpp"
 
@@ -33,20 +34,21 @@ constexpr NodeType node_types[] = {
     {"mmdeploy", "TRTDCNv3", "ttt", make_v3_node},
 };
 
-/// All operators, by domain. Sessions borrow them, so they last until the library is unloaded.
+// These have no destructor: a host's static session may call them after ours have run.
+constinit std::optional<Operator> operators[2 * std::size(node_types)];
+
+/// The operators by domain. Session options borrow these until the library is unloaded.
 class Registry {
  public:
   explicit Registry(const OrtApiBase& runtime) {
     int version = 0;
-    if (std::sscanf(runtime.GetVersionString(), "1.%d", &version) != 1) version = 1000;
+    if (std::sscanf(runtime.GetVersionString(), "1.%d", &version) != 1) version = INT_MAX;
+    std::optional<Operator>* slot = operators;
     for (const NodeType& type : node_types) {
-      auto& domain =
-          domains_.try_emplace(type.domain, nullptr, api->ReleaseCustomOpDomain).first->second;
-      if (!domain) domain.reset(query<OrtCustomOpDomain*>(api->CreateCustomOpDomain, type.domain));
       for (const auto element :
            {ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT16}) {
-        check(api->CustomOpDomain_Add(domain.get(),
-                                      &operators_.emplace_back(type, element, version)));
+        const Operator& op = slot++->emplace(type, element, version);
+        check(api->CustomOpDomain_Add(domain(type.domain), &op));
       }
     }
   }
@@ -60,7 +62,12 @@ class Registry {
   }
 
  private:
-  std::deque<Operator> operators_;
+  OrtCustomOpDomain* domain(const char* name) {
+    auto& entry = domains_.try_emplace(name, nullptr, api->ReleaseCustomOpDomain).first->second;
+    if (!entry) entry.reset(query<OrtCustomOpDomain*>(api->CreateCustomOpDomain, name));
+    return entry.get();
+  }
+
   std::map<std::string_view, Owned<OrtCustomOpDomain>> domains_;
 };
 

@@ -17,6 +17,9 @@ struct Dimension {
 
   [[nodiscard]] bool is_static() const { return size >= 0; }
 
+  /// Static, and small enough to compute with. A larger size fails the call.
+  [[nodiscard]] bool is_usable() const { return is_static() && size < extent_limit; }
+
   /// The more informative of two dimensions that must be equal.
   [[nodiscard]] Dimension or_else(const Dimension& other) const {
     return is_static() || (!symbol.empty() && !other.is_static()) ? *this : other;

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "attributes.hpp"
+#include "api.hpp"
 #include "dcnops/core/half.hpp"
 #include "dcnops/core/view.hpp"
 

@@ -74,7 +74,7 @@ Dimensions Window::output_shape(const Dimensions& input, const Dimensions& offse
     const std::int64_t lost =
         keeps_size() ? 0 : reach(*kernel_size.*axis, dilation.*axis) - 1 - pads;
     if (lost == 0 && stride.*axis == 1) return size;
-    if (!size.is_static() || size.size >= extent_limit || size.size <= lost) return Dimension{};
+    if (!size.is_usable() || size.size <= lost) return Dimension{};
     return Dimension{(size.size - lost - 1) / stride.*axis + 1};
   };
   return {input[0].or_else(offset[0]), input[1],

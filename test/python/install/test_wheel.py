@@ -4,9 +4,8 @@ import re
 import sys
 import zipfile
 
-import pytest
-
 import dcnops
+import pytest
 
 from .environment import EXAMPLE_OUTPUT, EXAMPLES, ROOT, run
 

@@ -3,13 +3,12 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import dcnops
 import numpy as np
 import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
 from onnxruntime.capi import onnxruntime_pybind11_state as state
-
-import dcnops
 
 DOMAIN = "custom.op.dcn"
 RUNTIME = tuple(int(part) for part in onnxruntime.__version__.split(".")[:2])

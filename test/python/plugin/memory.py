@@ -1,6 +1,7 @@
 """Measures memory in a process of its own, in MB: python -m plugin.memory FIGURE."""
 
 import ctypes
+import gc
 import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -79,6 +80,7 @@ def changing_calls(calls, arena=True):
 
 def allocated():
     """What glibc's allocator has handed out and not got back."""
+    gc.collect()
     mallinfo2 = ctypes.CDLL(None).mallinfo2
     fields = [("counts", ctypes.c_size_t * 10)]
     mallinfo2.restype = type("Info", (ctypes.Structure,), {"_fields_": fields})
@@ -87,13 +89,13 @@ def allocated():
 
 
 def growth():
-    """Over 10,000 calls after a warm-up. There is no arena, in which a leak could hide."""
+    """Over 10,000 calls. There is no arena, in which a leak could hide."""
     run = changing_calls(1000, arena=False)
-    run()
-    before = allocated()
-    for _ in range(10):
+    levels = []
+    for _ in range(13):
         run()
-    return allocated() - before
+        levels.append(allocated())
+    return min(levels[10:]) - min(levels[:3])  # the host's own use rises and falls
 
 
 if __name__ == "__main__":

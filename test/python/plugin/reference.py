@@ -76,7 +76,7 @@ def aggregation(x, offset, mask, window, scale, remove_center, border):
 
 
 def attention(value, sizes, points, locations, weights, border):
-    """With joined levels: locations (n, q, m, sum(points), 2) and weights (n, q, m, sum(points))."""
+    """With the points of all levels joined: locations (n, q, m, p, 2), weights (n, q, m, p)."""
     n, _, heads, width = value.shape
     maps = np.split(value.transpose(0, 2, 3, 1), np.cumsum(np.prod(sizes, 1))[:-1], 3)
     places = np.split(locations.transpose(0, 2, 1, 3, 4), np.cumsum(points)[:-1], 3)

@@ -128,15 +128,10 @@ def test_a_wrong_shape_fails_the_call_and_the_session_goes_on(layer, inputs, cau
 
 @pytest.mark.parametrize("name", ["X", "offset", "mask", "W"])
 @pytest.mark.parametrize("types", [(np.float32, np.float16), (np.float16, np.float32)])
-def test_mixed_types_are_refused_or_cast_but_never_misread(name, types):
+def test_mixed_types_are_refused(name, types):
     layer = BASE.astype(types[0]).with_inputs(**{name: BASE.inputs[name].astype(types[1])})
-    try:
-        result = layer.run()
-    except ERRORS as error:
-        print(error)
-    else:
-        print("RAN")
-        assert_close(result, BASE_RESULT)
+    with pytest.raises(ERRORS, match="DCNv2"):
+        layer.session()
 
 
 def test_an_unnamed_node_is_known_by_its_output():
@@ -151,8 +146,8 @@ def test_attributes_without_effect_are_let_through():
 
 
 NAMES = """kernel_shape kernel_h stride strides dilations dilation_w pads padding pad auto_pad group
-groups offset_group group_channels offset_scale remove_center softmax mask_logits points border layout
-activation activation_alpha activation_beta alpha bias""".split()  # noqa: SIM905
+groups offset_group group_channels offset_scale remove_center softmax mask_logits points border
+layout activation activation_alpha activation_beta alpha bias""".split()  # noqa: SIM905
 NONSENSE = [-1, -(2**63), 2**63 - 1, 2**24, [1, -1], [2**40] * 4, "?", [0.5], ["a"], float("nan")]
 PLAUSIBLE = [0, 1, 2, 3, 2**24 - 1, [1, 2], [0] * 4, [2**24 - 1] * 2, 0.5, "nhwc", "clip", "VALID"]
 

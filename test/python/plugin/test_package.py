@@ -4,13 +4,12 @@ import os
 import subprocess
 import sys
 
+import dcnops
 import onnx
 import onnxruntime
 import pytest
 
-import dcnops
-
-from .layers import BASE, BASE_RESULT, ERRORS, assert_close, load
+from .layers import BASE, BASE_RESULT, ERRORS, RUNTIME, assert_close, load
 
 STANDARD = BASE.but(
     op_type="DeformConv",
@@ -53,6 +52,8 @@ def test_the_session_takes_what_onnx_runtimes_takes(tmp_path, form):
 
 @pytest.mark.parametrize("opset", [19, 22])
 def test_the_session_runs_the_standard_node(opset):
+    if opset == 22 and RUNTIME < (1, 21):
+        pytest.skip("this ONNX Runtime loads no model of opset 22")
     session = dcnops.InferenceSession(STANDARD.model(opset).SerializeToString())
     assert_close(STANDARD.run(session), BASE_RESULT)
 
