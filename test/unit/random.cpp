@@ -46,12 +46,21 @@ TEST_CASE("Shapes beyond the random ones agree with the reference") {
       // More outputs than a task holds sums for.
       {.input = {1, 20, 2, 3}, .outputs = 1600, .kernel = k3, .padding = same, .bias = true},
       // Several chunks, slices and strips.
-      {.input = {1, 150, 5, 99}, .outputs = 3, .kernel = k3, .padding = same},
+      {.input = {1, 300, 5, 99}, .outputs = 3, .kernel = k3, .padding = same},
       {.input = {1, 8, 9, 9}, .outputs = 8, .kernel = {7, 7}, .padding = {3, 3, 3, 3}},
       {.input = {1, 128, 5, 6}, .outputs = 64, .kernel = k3, .padding = same, .offset_groups = 16},
       {.input = {1, 512, 5, 4}, .outputs = 512, .kernel = k3, .padding = same, .groups = 512},
       {.op = Op::v3, .layout = Layout::nhwc, .input = {1, 256, 7, 7}, .kernel = k3, .logits = true},
       {.op = Op::v4, .input = {1, 32, 9, 9}, .kernel = {7, 7}, .groups = 2, .logits = true},
+      // Too large to copy at once, or to widen to float.
+      {.op = Op::sample, .input = {2, 37, 100, 130}, .grid = {30, 31}},
+      {.op = Op::v3, .input = {1, 30, 100, 110}, .kernel = {1, 2}, .stride = {3, 3}, .groups = 3},
+      {.op = Op::attention,
+       .input = {1, 30, 1, 10000},
+       .groups = 3,
+       .levels = {{100, 100, 0, 2}},
+       .grid = {1, 2500}},
+      {.precision = Precision::half, .input = {1, 70, 90, 90}, .outputs = 2, .stride = {4, 4}},
       // So few samples that the input is not copied.
       {.op = Op::sample, .input = {2, 70, 30, 30}, .grid = {3, 5}},
       {.op = Op::attention,

@@ -52,10 +52,13 @@ inline Result<Routine> routine(const ConvSpec& spec, const Shape& input) noexcep
     return sum_routine(spec.kernels->depthwise, source.field, *output, source.offset_group_channels,
                        w.h * w.w);
   }
-  // As in sum_routine, but the packing fixes the slices, so planes are always copied.
-  source.in_slabs = spec.variant.planar || source.offset_group_channels % 4 > 1 || w.c % 4 > 1;
+  // The packing fixes the slices, so planes are always copied.
+  const std::int64_t samples = capped_product(output->h * output->w, w.h * w.w);
+  source.in_slabs =
+      spec.variant.planar ||
+      gains_from_copy(source.field, smaller(source.offset_group_channels, w.c), samples);
   const std::int64_t panels = groups * divide_up(w.n / groups, spec.kernels->panel_outputs);
-  return Routine{spec.kernels->dense, source, *output, panels};
+  return Routine{spec.kernels->dense, source, *output, panels, panels};
 }
 
 /// Points are in row order, and each has (dy, dx).

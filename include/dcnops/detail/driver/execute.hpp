@@ -1,124 +1,69 @@
-// What all sampling operators share: the workspace's layout, and the run over images and tiles.
+// What all sampling operators share: the last checks, and the run over images and tiles.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 
 #include "dcnops/detail/driver/operand.hpp"
-#include "dcnops/detail/driver/schedule.hpp"
+#include "dcnops/detail/driver/workspace.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 
-inline constexpr std::size_t cache_line = 64;
-
-/// The bytes from `address` to the start of a cache line.
-inline std::size_t to_alignment(const void* address) noexcept {
-  return (0 - reinterpret_cast<std::uintptr_t>(address)) % cache_line;
-}
-
-/// How an operator runs on one input shape. It does not depend on strides, which a plan lacks.
-struct Routine {
-  Reducer reducer;
-  Source source;  // of its field, only the shape and type
-  Shape output;
-  std::int64_t parts;  // of each tile
-};
-
-/// The routine that adds up `points` samples per output pixel, in groups of `group_channels`.
-inline Routine sum_routine(const Reducer& reducer, const Field& input, const Shape& output,
-                           std::int64_t group_channels, std::int64_t points) noexcept {
-  // A copy pays when a fair share of it is sampled. Channels-last data needs one only where that
-  // lets two or three leftover channels be read as one vector.
-  const bool sparse =
-      capped_product(output.h * output.w, 16 * points) < input.shape.h * input.shape.w;
-  const bool copy = !sparse && (input.planar ? group_channels > 1 : group_channels % 4 > 1);
-  const std::int64_t max_width = input.planar && !copy ? 1 : slice_channels;
-  const std::int64_t slices = output.c / group_channels * divide_up(group_channels, max_width);
-  return {reducer, {input, copy, max_width, group_channels, output.c}, output, slices};
-}
-
-/// A workspace holds the tasks' cursors, then their scratch, then the slabs.
-class Workspace {
- public:
-  /// A task's sums stay within this, whatever the number of outputs.
-  static constexpr std::size_t sum_bytes = 384 * 1024;
-
-  Workspace(const Routine& routine, int tasks) noexcept {
-    const Reducer& reducer = routine.reducer;
-    const Field& input = routine.source.field;
-    max_parts_ = routine.parts;
-    if (reducer.part_bytes != 0) {
-      max_parts_ = smaller(max_parts_, static_cast<std::int64_t>(sum_bytes / reducer.part_bytes));
-    }
-    task_bytes_ =
-        round_up(reducer.scratch_bytes + to_size(max_parts_) * reducer.part_bytes, cache_line);
-    scratch_ = to_size(tasks) * sizeof(Cursor);
-    slabs_ = scratch_ + to_size(tasks) * task_bytes_;
-    const Shape image{routine.source.in_slabs ? 1 : 0, input.shape.c, input.shape.h, input.shape.w};
-    slack_ = slabs_ + image.size() * (input.is_half ? 2 : 4);
-  }
-
-  /// With a line for alignment, and one of slack that the last slab's vectors may reach into.
-  [[nodiscard]] std::size_t bytes() const noexcept { return slack_ + 2 * cache_line; }
-  [[nodiscard]] std::int64_t max_parts() const noexcept { return max_parts_; }
-
-  void place(std::byte* memory) noexcept {
-    base_ = memory + to_alignment(memory);
-    std::memset(base_ + slack_, 0, cache_line);
-  }
-
-  [[nodiscard]] std::byte* cursors() const noexcept { return base_; }
-  [[nodiscard]] std::byte* slabs() const noexcept { return base_ + slabs_; }
-  [[nodiscard]] std::byte* scratch(int task) const noexcept {
-    return base_ + scratch_ + to_size(task) * task_bytes_;
-  }
-
- private:
-  std::int64_t max_parts_;
-  std::size_t task_bytes_, scratch_, slabs_, slack_;
-  std::byte* base_ = nullptr;
-};
-
-inline Result<Plan> plan(const Result<Routine>& routine, int tasks) noexcept {
-  DCNOPS_TRY(routine.status());
-  DCNOPS_TRY(check_tasks(tasks));
-  const Shape& output = routine->output;
-  return Plan{output, output.size() == 0 ? 0 : Workspace(*routine, tasks).bytes()};
-}
-
-inline void copy_image(const Routine& routine, const Source& source, std::int64_t image,
-                       const Workspace& workspace, const Executor& executor) noexcept {
+inline void copy_image(const Routine& routine, const Source& source, const Field& slabs,
+                       std::int64_t image, const Workspace& workspace,
+                       const Executor& executor) noexcept {
   const Shape& shape = source.field.shape;
   const std::int64_t pixels = shape.h * shape.w;
-  constexpr std::int64_t band = 256;
+  constexpr std::int64_t band = 512;
   share_items(executor, divide_up(pixels, band), workspace.cursors(), [&](std::int64_t item, int) {
     const std::int64_t first = item * band;
     const auto count = static_cast<int>(smaller(band, pixels - first));
     routine.reducer.copy_to_slabs(
-        source, {image, 0, shape.w, first / shape.w, first % shape.w, count}, workspace.slabs());
+        source, {image, 0, shape.w, first / shape.w, first % shape.w, count}, slabs);
   });
 }
 
-inline void reduce_images(const Routine& routine, const Job& job, std::int64_t first_image,
-                          std::int64_t images, const Workspace& workspace,
-                          const Executor& executor) noexcept {
-  const Tiling tiling(routine.output, divide_up<std::int64_t>(executor.tasks(), images));
-  const std::int64_t tiles = tiling.tiles() * images;
-  // Tasks that get no tile of their own share one, each taking a range of its parts.
-  const std::int64_t ranges =
-      larger(divide_up(routine.parts, workspace.max_parts()),
-             smaller(routine.parts, divide_up<std::int64_t>(executor.tasks(), tiles)));
+/// A range of images, or of parts.
+struct Range {
+  std::int64_t first, count;
+};
+
+inline void reduce(const Routine& routine, const Job& job, Range images, Range parts,
+                   const Workspace& workspace, const Executor& executor) noexcept {
+  const Tiling tiling(routine.output, routine.strip_width(),
+                      divide_up<std::int64_t>(executor.tasks(), images.count));
+  const std::int64_t tiles = tiling.tiles() * images.count;
+  // Tasks that get no tile of their own share one, each taking some of its parts.
+  const std::int64_t shares =
+      larger(divide_up(parts.count, workspace.max_parts()),
+             smaller(parts.count, divide_up<std::int64_t>(executor.tasks(), tiles)));
   const auto tile = [&](std::int64_t index) {
-    return tiling.tile(first_image + index / tiling.tiles(), index % tiling.tiles());
+    return tiling.tile(images.first + index / tiling.tiles(), index % tiling.tiles());
   };
-  share_items(executor, tiles * ranges, workspace.cursors(), [&](std::int64_t item, int task) {
-    const std::int64_t range = item / tiles;
+  share_items(executor, tiles * shares, workspace.cursors(), [&](std::int64_t item, int task) {
+    const std::int64_t share = item / tiles;
     const Work work{tile(item % tiles), tile((item + 1) % tiles),
-                    Tiling::share(routine.parts, ranges, range),
-                    Tiling::share(routine.parts, ranges, range + 1)};
+                    parts.first + Tiling::share(parts.count, shares, share),
+                    parts.first + Tiling::share(parts.count, shares, share + 1)};
     routine.reducer.run(job, work, workspace.scratch(task));
   });
+}
+
+inline void copy_and_reduce(const Routine& routine, Job job, const Workspace& workspace,
+                            const Executor& executor) noexcept {
+  Source source = job.source;
+  const Field slabs{workspace.slabs(), source.field.shape, {}, routine.half_slabs(), false};
+  for (std::int64_t image = 0; image < source.field.shape.n; ++image) {
+    for (std::int64_t first = 0; first < routine.parts; first += routine.pass_parts) {
+      const std::int64_t last = smaller(first + routine.pass_parts, routine.parts);
+      source.slabs_begin = slice_start(source, first);
+      source.slabs_end = last == routine.parts ? source.field.shape.c : slice_start(source, last);
+      copy_image(routine, source, slabs, image, workspace, executor);
+      job.source = source;
+      job.source.field = slabs;
+      reduce(routine, job, {image, 1}, {first, last - first}, workspace, executor);
+    }
+  }
 }
 
 /// The resolved operands of one call. Those that an operator lacks are empty.
@@ -157,20 +102,15 @@ inline Status execute(const Routine& routine, Job job, const Operands& t,
   DCNOPS_TRY(check_apart(used, t.output.buffer));
 
   workspace.place(memory.data());
-  Source source = routine.source;
-  source.field = input;
-  job.source = source;
+  job.source = routine.source;
+  job.source.field = input;
   job.pattern.offsets = t.offsets.field;
   job.pattern.weights = t.weights.field;
   job.output = t.output.field;
-  if (!source.in_slabs) {
-    reduce_images(routine, job, 0, input.shape.n, workspace, executor);
-    return {};
-  }
-  job.source.field.data = workspace.slabs();
-  for (std::int64_t image = 0; image < input.shape.n; ++image) {
-    copy_image(routine, source, image, workspace, executor);
-    reduce_images(routine, job, image, 1, workspace, executor);
+  if (routine.source.in_slabs) {
+    copy_and_reduce(routine, job, workspace, executor);
+  } else {
+    reduce(routine, job, {0, input.shape.n}, {0, routine.parts}, workspace, executor);
   }
   return {};
 }

@@ -10,8 +10,9 @@
 #include <cstdint>
 #include <cstring>
 
-#include "dcnops/detail/driver/execute.hpp"
+#include "dcnops/detail/driver/operand.hpp"
 #include "dcnops/detail/driver/specs.hpp"
+#include "dcnops/detail/driver/workspace.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 

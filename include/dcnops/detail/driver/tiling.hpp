@@ -10,12 +10,11 @@ namespace dcnops::detail::inline DCNOPS_TARGET {
 /// Tiles run down vertical strips, so that the rows they sample stay in cache on any width of map.
 class Tiling {
  public:
-  static constexpr std::int64_t strip_width = 48;
-
   /// `tasks` share each image.
-  Tiling(const Shape& output, std::int64_t tasks) noexcept : height_(output.h), width_(output.w) {
-    const bool one_strip = width_ <= 2 * strip_width || height_ * strip_width < 2 * tile_pixels;
-    last_left_ = one_strip ? 0 : (width_ - 1) / strip_width * strip_width;
+  Tiling(const Shape& output, std::int64_t strip_width, std::int64_t tasks) noexcept
+      : height_(output.h), width_(output.w), strip_width_(strip_width) {
+    const bool one_strip = width_ < 2 * strip_width || height_ < 4;
+    last_left_ = one_strip ? 0 : (width_ / strip_width - 1) * strip_width;
     strip_tiles_ = divide_up(height_ * strip_width, tile_pixels);
     before_last_ = last_left_ / strip_width * strip_tiles_;
 
@@ -34,7 +33,7 @@ class Tiling {
   [[nodiscard]] Tile tile(std::int64_t image, std::int64_t index) const noexcept {
     if (index < before_last_) {
       const std::int64_t begin = index % strip_tiles_ * tile_pixels;
-      return cut(image, index / strip_tiles_ * strip_width, strip_width, begin,
+      return cut(image, index / strip_tiles_ * strip_width_, strip_width_, begin,
                  begin + tile_pixels);
     }
     const std::int64_t width = width_ - last_left_;
@@ -56,7 +55,7 @@ class Tiling {
     return {image, left, width, begin / width, begin % width, pixels};
   }
 
-  std::int64_t height_, width_;
+  std::int64_t height_, width_, strip_width_;
   std::int64_t last_left_;                  // the last strip takes the remaining columns
   std::int64_t strip_tiles_, before_last_;  // tiles in each other strip, and in all of them
   std::int64_t last_tiles_, unit_;          // its tiles, and the pixels that they are multiples of

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "dcnops/detail/kernel/jobs.hpp"
+#include "dcnops/detail/simd/bundle.hpp"
 #include "dcnops/detail/simd/half.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
@@ -11,22 +12,23 @@ namespace dcnops::detail::inline DCNOPS_TARGET {
 /// Within +-this, exp gives a normal float.
 inline constexpr float exp_range = 87;
 
-/// exp(x) * 2^Shift, within 1.5 ULP where x is within exp_range of -Shift ln 2. NaN gives NaN.
-/// xsimd's spends half of its work on the cases outside that range.
-template <int Shift = 0>
-DCNOPS_INLINE Floats<> bounded_exp(Floats<> x) noexcept {
-  using V = Floats<>;
-  const auto exponent = round_to_int(x * V(0x1.715476p+0F));
-  const V whole = to_float(exponent);
+/// exp(x) * 2^Shift + addend, within 1.5 ULP where x is within exp_range of -Shift ln 2. NaN gives
+/// NaN. xsimd's spends half of its work on the cases outside that range.
+template <int Shift = 0, class V>
+DCNOPS_INLINE V bounded_exp(V x, float addend = 0) noexcept {
+  // Adding this rounds to a whole number, and leaves its biased exponent in the lowest bits.
+  const V rounder(0x1.8p23F + 127 + Shift);
+  const V rounded = opaque(mul_add(x, V(0x1.715476p+0F), rounder));
+  const V whole = opaque(rounded - rounder);
   // ln 2 in two parts, the first short enough for its product to be exact.
-  const V r = mul_add(whole, V(-0x1.7f7d1cp-20F), mul_add(whole, V(-0x1.62e4p-1F), x));
+  const V r = mul_add(whole, V(-0x1.7f7d1cp-20F), opaque(mul_add(whole, V(-0x1.62e4p-1F), x)));
   V p = mul_add(r, V(0x1.6a244cp-10F), V(0x1.1239d4p-7F));
   p = mul_add(r, p, V(0x1.5558f2p-5F));
   p = mul_add(r, p, V(0x1.555492p-3F));
   p = mul_add(r, p, V(0x1.fffffcp-2F));
-  p = mul_add(r, p, V(1));
-  p = mul_add(r, p, V(1));
-  return p * from_bits((exponent + (127 + Shift)) << 23);
+  p = mul_add(r, p, V(1.0F));
+  p = mul_add(r, p, V(1.0F));
+  return mul_add(p, shift_to_exponent(rounded), V(addend));
 }
 
 /// exp(x) for x up to exp_range, with 0 in place of subnormal results.
@@ -41,18 +43,14 @@ DCNOPS_INLINE Floats<> sigmoid(Floats<> x) noexcept {
   return select(x < V(-exp_range), V(0), V(1) / (V(1) + decay));
 }
 
-DCNOPS_INLINE Floats<> swish(Floats<> x, Floats<> negated_alpha) noexcept {
+/// x / (1 + exp(t)) for any t. Past the range of exp, that is still a normal float for a while.
+DCNOPS_INLINE Floats<> swish(Floats<> x, Floats<> t) noexcept {
   using V = Floats<>;
-  const V t = at_least(x * negated_alpha, V(-exp_range));
-  const auto overflows = t > V(exp_range);
-  if (any(overflows)) [[unlikely]] {
-    // Past the range of exp, the result is still a normal float for a while.
-    const V limit(128);
-    const V scaled = bounded_exp<-64>(at_least(at_most(t, limit), V(exp_range)));
-    const V tail = select(t > limit, V(0), x / scaled * V(0x1p-64F));
-    return select(overflows, tail, x / (V(1) + bounded_exp(at_most(t, V(exp_range)))));
-  }
-  return x / (V(1) + bounded_exp(t));
+  const V range(exp_range);
+  const V limit(128);
+  const V scaled = bounded_exp<-64>(at_least(at_most(t, limit), range));
+  const V far = select(t > limit, V(0), opaque(x / scaled) * V(0x1p-64F));
+  return select(t > range, far, x / bounded_exp(greater(at_most(t, range), -range), 1));
 }
 
 DCNOPS_INLINE Floats<> hard_swish(Floats<> x, Floats<> alpha, Floats<> beta) noexcept {
@@ -82,6 +80,31 @@ DCNOPS_INLINE void transform(const T* from, T* to, std::int64_t count, Function 
   std::memcpy(to + i, tail, bytes);
 }
 
+template <class T>
+DCNOPS_NOINLINE void swish_anywhere(const T* from, T* to, std::int64_t count,
+                                    float alpha) noexcept {
+  transform(from, to, count, [=](Floats<> x) { return swish(x, x * Floats<>(-alpha)); });
+}
+
+/// The same bits as `swish_anywhere`, sooner where exp is in range.
+template <class T>
+DCNOPS_NOINLINE void swish_in_bundles(const T* from, T* to, std::int64_t count,
+                                      float alpha) noexcept {
+  constexpr int parts = 4;
+  using B = Bundle<Floats<>, parts>;
+  for (; count >= parts * lanes;
+       count -= parts * lanes, from += parts * lanes, to += parts * lanes) {
+    const B t = greater(B::load_from(from) * B(-alpha), B(-exp_range));  // a NaN passes through x
+    if (any_above(t, exp_range)) [[unlikely]] {
+      swish_anywhere(from, to, parts * lanes, alpha);
+    } else {
+      const B denominator = bounded_exp(t, 1);
+      (B::load_from(from) / denominator).store(to);
+    }
+  }
+  swish_anywhere(from, to, count, alpha);
+}
+
 /// `from` and `to` are the same or disjoint. Activation::none leaves `to` as it is.
 template <class T>
 void activate(const T* from, T* to, std::int64_t count, const ActivationJob& job) noexcept {
@@ -96,7 +119,7 @@ void activate(const T* from, T* to, std::int64_t count, const ActivationJob& job
     case Activation::leaky_relu: return apply([=](V x) { return select(x < zero, x * alpha, x); });
     case Activation::clip: return apply([=](V x) { return at_most(at_least(x, alpha), beta); });
     case Activation::sigmoid: return apply([](V x) { return sigmoid(x); });
-    case Activation::swish: return apply([negated = -alpha](V x) { return swish(x, negated); });
+    case Activation::swish: return swish_in_bundles(from, to, count, job.alpha);
     case Activation::hard_swish: return apply([=](V x) { return hard_swish(x, alpha, beta); });
     case Activation::mish: return apply([](V x) { return mish(x); });
   }

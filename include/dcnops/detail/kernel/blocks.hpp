@@ -58,22 +58,55 @@ DCNOPS_INLINE void copy_line(const From* from, std::int64_t from_step, To* to, s
 /// far apart and often compete for one cache set.
 enum class Into { planes, pixels };
 
-/// Turns `channels` planes of `pixels` values into channels-last pixels, or back.
+/// Transposes two or three channels, four pixels at a time. Each pixel's vector runs on into the
+/// next pixel, so the last is left out. Returns the number of pixels done.
+template <Into Result, class From, class To>
+DCNOPS_INLINE std::int64_t transpose_few(Rows<const From> from, Rows<To> to, std::int64_t channels,
+                                         std::int64_t pixels) noexcept {
+  std::int64_t p = 0;
+  if constexpr (lanes > 1) {
+    constexpr int width = smaller(lanes, 4);
+    for (; p + width < pixels; p += width) {
+      Floats<width> square[4];
+      if constexpr (Result == Into::planes) {
+        load_columns<width>(from.at(p, 0), from.stride, square);
+        store_to<width>(to.at(0, p), square[0]);
+        store_to<width>(to.at(1, p), square[1]);
+        if (channels == 3) store_to<width>(to.at(2, p), square[2]);
+      } else {
+        square[0] = load<width>(from.at(0, p));
+        square[1] = load<width>(from.at(1, p));
+        square[2] = square[3] = load<width>(from.at(channels - 1, p));
+        transpose_square<width>(square);
+        DCNOPS_UNROLL
+        for (int i = 0; i < width; ++i) store_to<width>(to.at(p + i, 0), square[i]);
+      }
+    }
+  }
+  return p;
+}
+
+/// Turns `channels` planes of `pixels` values into channels-last pixels, or back. `own_gaps` says
+/// that whatever lies between the pixels is scratch.
 template <Into Result, class From, class To, int Width = lanes>
-void transpose_block(Rows<const From> from, Rows<To> to, std::int64_t channels,
-                     std::int64_t pixels) noexcept {
+void transpose_block(Rows<const From> from, Rows<To> to, std::int64_t channels, std::int64_t pixels,
+                     bool own_gaps = false) noexcept {
   constexpr bool split = Result == Into::planes;
   if constexpr (Width == 1) {
+    const bool few = (channels == 2 || channels == 3) &&
+                     (own_gaps || (split ? from.stride : to.stride) == channels);
+    const std::int64_t p = few ? transpose_few<Result>(from, to, channels, pixels) : 0;
     for (std::int64_t c = 0; c < channels; ++c) {
       if constexpr (split) {
-        copy_line(from.at(0, c), from.stride, to.at(c, 0), 1, pixels);
+        copy_line(from.at(p, c), from.stride, to.at(c, p), 1, pixels - p);
       } else {
-        copy_line(from.at(c, 0), 1, to.at(0, c), to.stride, pixels);
+        copy_line(from.at(c, p), 1, to.at(p, c), to.stride, pixels - p);
       }
     }
   } else {
     if (channels < Width || pixels < Width) {
-      return transpose_block<Result, From, To, narrower(Width)>(from, to, channels, pixels);
+      return transpose_block<Result, From, To, narrower(Width)>(from, to, channels, pixels,
+                                                                own_gaps);
     }
     for (std::int64_t channel = 0; channel < channels; channel += Width) {
       const std::int64_t c = smaller(channel, channels - Width);
@@ -82,9 +115,7 @@ void transpose_block(Rows<const From> from, Rows<To> to, std::int64_t channels,
         const From* in = split ? from.at(p, c) : from.at(c, p);
         To* out = split ? to.at(c, p) : to.at(p, c);
         Floats<Width> square[static_cast<std::size_t>(Width)];
-        DCNOPS_UNROLL
-        for (int i = 0; i < Width; ++i) square[i] = load<Width>(in + i * from.stride);
-        transpose_square<Width>(square);
+        load_columns<Width>(in, from.stride, square);
         DCNOPS_UNROLL
         for (int i = 0; i < Width; ++i) store_to<Width>(out + i * to.stride, square[i]);
       }

@@ -33,13 +33,12 @@ class PanelRange {
     const Source& source = job_.source;
     const std::int64_t end = (group_ + 1) * source.group_channels;
     for (std::int64_t channel = group_ * source.group_channels; channel < end;) {
-      const Slice slice = slice_at<T>(source, tile_.image, channel);
-      const int width = gathered_width(source, slice);
+      const Slice slice = slice_at(source, tile_.image, channel);
       for (std::int64_t point = 0; point < job_.pattern.points; ++point) {
         if (gathered_ + slice.width > chunk_depth) multiply_chunk();
         scratch_.tap_maker.make(slice, point, scratch_.taps);
-        for_each_piece<GatherColumns<T>>(0, width, scratch_.taps, tile_.pixels,
-                                         Rows<float>{scratch_.columns + gathered_, column_stride});
+        gather<GatherColumns, T>(source, slice, scratch_.taps, tile_.pixels,
+                                 scratch_.columns + gathered_);
         gathered_ += slice.width;
       }
       channel += slice.width;
@@ -48,24 +47,42 @@ class PanelRange {
   }
 
  private:
+  struct Panel {
+    std::int64_t first_output;
+    int outputs, width;  // the width is padded to whole vectors
+    const float* bias;
+
+    [[nodiscard]] const float* weights(std::int64_t column) const noexcept {
+      return bias + (1 + column) * width;
+    }
+  };
+
+  [[nodiscard]] Panel panel(std::int64_t index) const noexcept {
+    const std::int64_t first = index * panel_outputs;
+    const auto used = static_cast<int>(smaller<std::int64_t>(panel_outputs, outputs_ - first));
+    return {group_ * outputs_ + first, used, round_up(used, lanes),
+            job_.packed + (group_ * round_up(outputs_, lanes) + first) * (1 + depth_)};
+  }
+
+  /// The weights that follow those of a panel, unless all are few enough to stay in cache.
+  [[nodiscard]] const float* upcoming(std::int64_t index) const noexcept {
+    if (job_.output.shape.c * depth_ <= 32 * 1024) return nullptr;
+    if (index + 1 < last_) return panel(index + 1).weights(multiplied_);
+    return panel(first_).weights((multiplied_ + gathered_) % depth_);
+  }
+
   void multiply_chunk() noexcept {
-    const std::int64_t outputs = group_outputs(job_);
-    const std::int64_t depth = job_.source.group_channels * job_.pattern.points;
     const bool is_first = multiplied_ == 0;
-    const bool is_last = multiplied_ + gathered_ == depth;
+    const bool is_last = multiplied_ + gathered_ == depth_;
     auto* sums = reinterpret_cast<float*>(&scratch_ + 1);
-    for (std::int64_t panel = first_; panel < last_; ++panel) {
-      const std::int64_t output = panel * panel_outputs;
-      const auto used = static_cast<int>(smaller<std::int64_t>(panel_outputs, outputs - output));
-      const int width = round_up(used, lanes);
-      const float* const bias =
-          job_.packed + (group_ * round_up(outputs, lanes) + output) * (1 + depth);
-      const Product product{scratch_.columns, bias + (1 + multiplied_) * width,
-                            is_first ? Rows<const float>{bias, 0} : Rows<const float>{sums, width},
-                            sums, gathered_};
-      if (is_last) prefetch_tile(job_.output, tile_, group_ * outputs + output, used);
-      multiply(product, tile_.pixels, width);
-      if (is_last) write_output<T>(job_, tile_, {sums, width}, group_ * outputs + output, used);
+    for (std::int64_t index = first_; index < last_; ++index) {
+      const Panel p = panel(index);
+      const Rows<const float> initial{is_first ? p.bias : sums, is_first ? 0 : p.width};
+      if (is_last) prefetch_tile(job_.output, tile_, p.first_output, p.outputs);
+      multiply(
+          {scratch_.columns, p.weights(multiplied_), initial, sums, gathered_, upcoming(index)},
+          tile_.pixels, p.width);
+      if (is_last) write_output<T>(job_, tile_, {sums, p.width}, p.first_output, p.outputs);
       if (!is_first || !is_last) sums += tile_pixels * panel_outputs;
     }
     multiplied_ += gathered_;
@@ -76,6 +93,8 @@ class PanelRange {
   const Tile& tile_;
   ConvScratch& scratch_;
   std::int64_t group_, first_, last_;
+  std::int64_t outputs_ = group_outputs(job_);
+  std::int64_t depth_ = job_.source.group_channels * job_.pattern.points;
   std::int64_t multiplied_ = 0;  // columns that are in the sums
   int gathered_ = 0;             // columns that wait in the scratch
 };

@@ -3,54 +3,83 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
+#include "dcnops/detail/kernel/gemm.hpp"
 #include "dcnops/detail/kernel/taps.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 
-/// `Count` vectors of `Width` channels.
-template <int Width, int Count>
+/// `Count` vectors of `Width` channels, for each of a few pixels. A narrow piece takes more pixels,
+/// so that it has as many independent sums. Taps exist for whole vectors of pixels.
+template <class T, int Width, int Count>
 struct Piece {
+  using Element = T;  // of the source
   static constexpr int width = Width;
   static constexpr int count = Count;
-  Floats<Width> vectors[static_cast<std::size_t>(Count)];
-};
+  static constexpr int pixels = smaller(lanes, 4 / Count);
 
-/// The sample of one pixel, from channel `channel` of its slice on.
-template <class T, class P>
-DCNOPS_INLINE P blend(const Taps& taps, std::int64_t pixel, std::int64_t channel) noexcept {
-  P sample;
-  DCNOPS_UNROLL
-  for (int k = 0; k < 4; ++k) {
-    const auto address = static_cast<std::uintptr_t>(taps.corner[k][pixel]);
-    const T* const corner = reinterpret_cast<const T*>(address) + channel;
-    const Floats<P::width> weight(taps.weight[k][pixel]);
+  /// Calls `visit(vector, pixel, channel)` for each vector.
+  template <class Visit>
+  DCNOPS_INLINE void for_each(Visit visit) noexcept {
     DCNOPS_UNROLL
-    for (int v = 0; v < P::count; ++v) {
-      const auto values = load<P::width>(corner + v * P::width);
-      sample.vectors[v] = k == 0 ? values * weight : mul_add(values, weight, sample.vectors[v]);
+    for (int p = 0; p < pixels; ++p) {
+      DCNOPS_UNROLL
+      for (int v = 0; v < Count; ++v) visit(vectors[p][v], p, v * Width);
     }
   }
-  return sample;
+
+  DCNOPS_INLINE void load_from(const float* first, std::int64_t stride) noexcept {
+    for_each([=](auto& vector, int p, int c) { vector = load<Width>(first + p * stride + c); });
+  }
+
+  DCNOPS_INLINE void store(float* first, std::int64_t stride) noexcept {
+    for_each([=](auto& vector, int p, int c) { store_to<Width>(first + p * stride + c, vector); });
+  }
+
+  Floats<Width> vectors[static_cast<std::size_t>(pixels)][static_cast<std::size_t>(Count)];
+};
+
+enum class Blend { replace, add };
+
+/// Blends the samples of the piece that starts at this pixel and at this channel of the slice.
+template <Blend Mode, class P>
+DCNOPS_INLINE void blend(const Taps& taps, std::int64_t pixel, std::int64_t channel,
+                         P& piece) noexcept {
+  DCNOPS_UNROLL
+  for (int k = 0; k < 4; ++k) {
+    DCNOPS_UNROLL
+    for (int p = 0; p < P::pixels; ++p) {
+      const auto address = static_cast<std::uintptr_t>(taps.corner[k][pixel + p]);
+      const auto* const corner = reinterpret_cast<const typename P::Element*>(address) + channel;
+      const Floats<P::width> weight(taps.weight[k][pixel + p]);
+      DCNOPS_UNROLL
+      for (int v = 0; v < P::count; ++v) {
+        const auto values = load<P::width>(corner + v * P::width);
+        auto& sum = piece.vectors[p][v];
+        sum = Mode == Blend::replace && k == 0 ? values * weight : mul_add(values, weight, sum);
+      }
+    }
+  }
 }
 
 /// Covers `width` channels with as few pieces as possible: `Kernel::run<Piece>(channel, args...)`.
-template <class Kernel, int Width = lanes, class... Args>
+template <class Kernel, class T, int Width = lanes, class... Args>
 DCNOPS_INLINE void for_each_piece(int channel, int width, const Args&... args) noexcept {
   if constexpr (Width == lanes) {
     for (; width - channel >= 4 * Width; channel += 4 * Width) {
-      Kernel::template run<Piece<Width, 4>>(channel, args...);
+      Kernel::template run<Piece<T, Width, 4>>(channel, args...);
     }
   }
   const int count = (width - channel) / Width;
-  if (count == 1) Kernel::template run<Piece<Width, 1>>(channel, args...);
+  if (count == 1) Kernel::template run<Piece<T, Width, 1>>(channel, args...);
   if constexpr (Width == lanes || Width == 1) {
-    if (count == 2) Kernel::template run<Piece<Width, 2>>(channel, args...);
-    if (count == 3) Kernel::template run<Piece<Width, 3>>(channel, args...);
+    if (count == 2) Kernel::template run<Piece<T, Width, 2>>(channel, args...);
+    if (count == 3) Kernel::template run<Piece<T, Width, 3>>(channel, args...);
   }
   if constexpr (Width > 1) {
     channel += count * Width;
-    if (channel < width) for_each_piece<Kernel, narrower(Width)>(channel, width, args...);
+    if (channel < width) for_each_piece<Kernel, T, narrower(Width)>(channel, width, args...);
   }
 }
 
@@ -64,17 +93,25 @@ inline int gathered_width(const Source& source, const Slice& slice) noexcept {
   return slice.width - tail + padded;
 }
 
-/// Writes each pixel's sample to its row.
-template <class T>
+/// Runs `Kernel` over a slice of an operator on `T`, whose slabs may have been widened to float.
+template <class Kernel, class T, class... Args>
+DCNOPS_INLINE void gather(const Source& source, const Slice& slice, const Args&... args) noexcept {
+  const int width = gathered_width(source, slice);
+  if constexpr (std::is_same_v<T, half>) {
+    if (source.field.is_half) return for_each_piece<Kernel, half>(0, width, args...);
+  }
+  for_each_piece<Kernel, float>(0, width, args...);
+}
+
+/// Writes each pixel's sample to its row of the columns.
 struct GatherColumns {
   template <class P>
   DCNOPS_NOINLINE static void run(int channel, const Taps& taps, int pixels,
-                                  Rows<float> to) noexcept {
-    float* out = to.at(0, channel);
-    for (std::int64_t pixel = 0; pixel < pixels; ++pixel, out += to.stride) {
-      const P sample = blend<T, P>(taps, pixel, channel);
-      DCNOPS_UNROLL
-      for (int v = 0; v < P::count; ++v) store_to<P::width>(out + v * P::width, sample.vectors[v]);
+                                  float* columns) noexcept {
+    for (std::int64_t pixel = 0; pixel < pixels; pixel += P::pixels) {
+      P samples;
+      blend<Blend::replace>(taps, pixel, channel, samples);
+      samples.store(columns + pixel * column_stride + channel, column_stride);
     }
   }
 };

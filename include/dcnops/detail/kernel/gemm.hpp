@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #include "dcnops/detail/kernel/blocks.hpp"
 
@@ -18,7 +19,7 @@ inline constexpr int panel_outputs = panel_vectors * lanes;
 /// Pixels per register tile: as many as leave room for the weights and a broadcast.
 constexpr int register_rows(int vectors) noexcept {
   const int accumulators = kernel_isa == Isa::avx512 ? 24 : kernel_isa == Isa::neon ? 16 : 12;
-  return smaller(accumulators / vectors, 12);
+  return smaller(accumulators / vectors, kernel_isa == Isa::neon ? 8 : 12);
 }
 
 /// The operands of sums = initial + columns * weights, for one panel.
@@ -28,7 +29,42 @@ struct Product {
   Rows<const float> initial;  // the bias, with stride 0, or the sums so far
   float* sums;                // [pixel][outputs]
   int depth;
+  const float* upcoming;  // the next product's weights, to fetch meanwhile; or null
 };
+
+/// The first rows of a tile each ask for a share of the upcoming weights, so that the requests
+/// never pile up.
+template <int Height, int Outputs>
+DCNOPS_INLINE void prefetch_weights(const Product& product, int row) noexcept {
+  constexpr int rows = 64;
+  if (product.upcoming == nullptr || row >= rows) return;
+  const auto at = [&](int r) {
+    return reinterpret_cast<std::uintptr_t>(product.upcoming) +
+           static_cast<std::uintptr_t>(product.depth * r) * Outputs * sizeof(float) / rows;
+  };
+  for (std::uintptr_t line = at(row); line < at(row + Height); line += 64) prefetch(line);
+}
+
+/// Adds one row of weights, times `Height` samples, to a register tile. `Lane` says which lane of
+/// `samples` to use; without it they are single numbers, a row of columns apart.
+template <int... Lane, class Sums, class Sample>
+DCNOPS_INLINE void add_products(Sums& sums, const float* weights, const Sample* samples) noexcept {
+  constexpr int vectors = std::extent_v<Sums, 1>;
+  Floats<> w[std::extent_v<Sums, 1>];
+  DCNOPS_UNROLL
+  for (int v = 0; v < vectors; ++v) w[v] = load(weights + v * lanes);
+  DCNOPS_UNROLL
+  for (int r = 0; r < int{std::extent_v<Sums, 0>}; ++r) {
+    DCNOPS_UNROLL
+    for (int v = 0; v < vectors; ++v) {
+      if constexpr (sizeof...(Lane) == 0) {
+        sums[r][v] = mul_add(w[v], Floats<>(samples[r * column_stride]), sums[r][v]);
+      } else {
+        sums[r][v] = mul_add_lane<Lane...>(w[v], samples[r], sums[r][v]);
+      }
+    }
+  }
+}
 
 template <int Height, int Vectors>
 DCNOPS_INLINE void multiply_rows(const Product& product, std::int64_t row) noexcept {
@@ -45,17 +81,18 @@ DCNOPS_INLINE void multiply_rows(const Product& product, std::int64_t row) noexc
   const float* column = product.columns + row * column_stride;
   const float* const end = column + product.depth;
   const float* weights = product.weights;
-  for (; column != end; ++column, weights += outputs) {
-    V w[static_cast<std::size_t>(Vectors)];
-    DCNOPS_UNROLL
-    for (int v = 0; v < Vectors; ++v) w[v] = load(weights + v * lanes);
-    DCNOPS_UNROLL
-    for (int r = 0; r < Height; ++r) {
-      const V sample(column[r * column_stride]);
+  if constexpr (kernel_isa == Isa::neon) {  // one load serves four columns
+    for (; end - column >= 4; column += 4, weights += 4 * outputs) {
+      V samples[static_cast<std::size_t>(Height)];
       DCNOPS_UNROLL
-      for (int v = 0; v < Vectors; ++v) sums[r][v] = mul_add(w[v], sample, sums[r][v]);
+      for (int r = 0; r < Height; ++r) samples[r] = load(column + r * column_stride);
+      add_products<0>(sums, weights, samples);
+      add_products<1>(sums, weights + outputs, samples);
+      add_products<2>(sums, weights + 2 * outputs, samples);
+      add_products<3>(sums, weights + 3 * outputs, samples);
     }
   }
+  for (; column != end; ++column, weights += outputs) add_products(sums, weights, column);
 
   float* const out = product.sums + row * outputs;
   DCNOPS_UNROLL
@@ -68,7 +105,10 @@ DCNOPS_INLINE void multiply_rows(const Product& product, std::int64_t row) noexc
 /// Rows [row, pixels), in register tiles of falling height.
 template <int Vectors, int Height = register_rows(Vectors)>
 DCNOPS_NOINLINE void multiply_from(const Product product, int row, int pixels) noexcept {
-  for (; row + Height <= pixels; row += Height) multiply_rows<Height, Vectors>(product, row);
+  for (; row + Height <= pixels; row += Height) {
+    prefetch_weights<Height, Vectors * lanes>(product, row);
+    multiply_rows<Height, Vectors>(product, row);
+  }
   if constexpr (Height > 1) {
     if (row < pixels) multiply_from<Vectors, (Height > 4 ? 4 : Height / 2)>(product, row, pixels);
   }

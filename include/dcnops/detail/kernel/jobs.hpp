@@ -31,6 +31,7 @@ struct Source {
   bool in_slabs;
   // A slice has at most `max_width` channels and crosses no multiple of either group size.
   std::int64_t max_width, offset_group_channels, group_channels;
+  std::int64_t slabs_begin = 0, slabs_end = 0;  // the channels that the slabs hold
 };
 
 /// One axis of a sampling point:
@@ -95,7 +96,7 @@ struct Work {
 
 /// One way to reduce the samples of a tile. `scratch` is aligned to a cache line.
 struct Reducer {
-  void (*copy_to_slabs)(const Source& from, const Tile& tile, void* slabs) noexcept;
+  void (*copy_to_slabs)(const Source& from, const Tile& tile, const Field& slabs) noexcept;
   void (*run)(const Job& job, const Work& work, std::byte* scratch) noexcept;
   std::size_t scratch_bytes;
   std::size_t part_bytes;  // further scratch for each part in a Work's range

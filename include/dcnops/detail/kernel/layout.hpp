@@ -48,7 +48,7 @@ void write_tile(Rows<const float> from, const Field& field, const Tile& tile, st
   for_each_run(field, tile, first, [&](std::int64_t index, std::int64_t pixel, std::int64_t count) {
     const Rows<const float> run{from.at(pixel, 0), from.stride};
     const Rows<To> to{static_cast<To*>(field.data) + index, stride};
-    if (field.planar) return transpose_block<Into::planes>(run, to, channels, count);
+    if (field.planar) return transpose_block<Into::planes>(run, to, channels, count, true);
     copy_block(run, to, count, channels);
   });
 }
@@ -58,30 +58,37 @@ void write_tile(Rows<const float> from, const Field& field, const Tile& tile, st
 inline void prefetch_tile(const Field& field, const Tile& tile, std::int64_t first,
                           std::int64_t channels) noexcept {
   constexpr std::uintptr_t line = 64;
-  const auto bytes = [&](std::int64_t count) {
-    return static_cast<std::uintptr_t>(count) * (field.is_half ? 2 : 4);
-  };
-  const std::uintptr_t stride = bytes(field.planar ? field.strides.c : field.strides.w);
+  const std::int64_t stride = field.planar ? field.strides.c : field.strides.w;
   for_each_run(field, tile, first, [&](std::int64_t index, std::int64_t, std::int64_t count) {
-    const std::uintptr_t length = bytes(field.planar ? count : channels);
-    std::uintptr_t row = reinterpret_cast<std::uintptr_t>(field.data) + bytes(index);
-    for (std::int64_t rows = field.planar ? channels : count; rows > 0; --rows, row += stride) {
-      for (std::uintptr_t at = row & ~(line - 1); at < row + length; at += line) prefetch(at);
+    std::int64_t rows = field.planar ? channels : count;
+    std::int64_t columns = field.planar ? count : channels;
+    if (stride == columns) {
+      columns *= rows;
+      rows = 1;
+    }
+    std::uintptr_t row = reinterpret_cast<std::uintptr_t>(field.data) + bytes(field, index);
+    for (; rows > 0; --rows, row += bytes(field, stride)) {
+      const std::uintptr_t end = row + bytes(field, columns);
+      for (std::uintptr_t at = row & ~(line - 1); at < end; at += line) prefetch(at);
     }
   });
 }
 
 /// Copies a tile that spans the image's width into the slabs.
 template <class T>
-void copy_to_slabs(const Source& from, const Tile& tile, void* slabs) noexcept {
+void copy_to_slabs(const Source& from, const Tile& tile, const Field& slabs) noexcept {
   const Shape& shape = from.field.shape;
   const std::int64_t first_pixel = tile.y * shape.w + tile.x;
-  for (std::int64_t channel = 0; channel < shape.c;) {
-    const int width = slice_width(from, channel);
-    T* const to = static_cast<T*>(slabs) + channel * shape.h * shape.w + first_pixel * width;
-    read_tile<Into::pixels, T>(from.field, tile, channel, width, Rows<T>{to, width});
-    channel += width;
-  }
+  const auto copy = [&]<class To>(To* to) {
+    for (std::int64_t channel = from.slabs_begin; channel < from.slabs_end;) {
+      const int width = slice_width(from, channel);
+      read_tile<Into::pixels, T>(from.field, tile, channel, width,
+                                 Rows<To>{to + first_pixel * width, width});
+      channel += width;
+      to += width * shape.h * shape.w;
+    }
+  };
+  slabs.is_half ? copy(static_cast<T*>(slabs.data)) : copy(static_cast<float*>(slabs.data));
 }
 
 }  // namespace dcnops::detail::inline DCNOPS_TARGET

@@ -28,11 +28,21 @@ DCNOPS_INLINE constexpr T round_up(T a, std::type_identity_t<T> b) noexcept {
   return divide_up(a, b) * b;
 }
 
+DCNOPS_INLINE std::size_t bytes(const Field& field, std::int64_t elements) noexcept {
+  return static_cast<std::size_t>(elements) * (field.is_half ? 2 : 4);
+}
+
 /// The width of the slice that starts at channel `first`.
 inline int slice_width(const Source& source, std::int64_t first) noexcept {
   const auto rest = [first](std::int64_t group) { return group - first % group; };
   return static_cast<int>(smaller(
       source.max_width, smaller(rest(source.offset_group_channels), rest(source.group_channels))));
+}
+
+/// The first channel of a slice, where there is one weight group.
+inline std::int64_t slice_start(const Source& source, std::int64_t slice) noexcept {
+  const std::int64_t per_group = divide_up(source.offset_group_channels, source.max_width);
+  return slice / per_group * source.offset_group_channels + slice % per_group * source.max_width;
 }
 
 /// Channels of one image that share their taps and are adjacent in memory.
@@ -45,22 +55,18 @@ struct Slice {
   std::uint32_t row_bytes;  // 0 where rows follow each other without a gap
 };
 
-template <class T>
-Slice slice_at(const Source& source, std::int64_t image, std::int64_t first) noexcept {
+inline Slice slice_at(const Source& source, std::int64_t image, std::int64_t first) noexcept {
   const Field& field = source.field;
   const int width = slice_width(source, first);
   Strides strides = field.strides;
   if (source.in_slabs) strides = {0, field.shape.h * field.shape.w, 0, width};
-  const T* const data = static_cast<const T*>(field.data) + image * strides.n + first * strides.c;
-  const auto bytes = [](std::int64_t stride) {
-    return static_cast<std::uint32_t>(static_cast<std::size_t>(stride) * sizeof(T));
-  };
+  const std::int64_t index = image * strides.n + (first - source.slabs_begin) * strides.c;
   return {first,
           width,
           first / source.offset_group_channels,
-          reinterpret_cast<std::uintptr_t>(data),
-          bytes(strides.w),
-          bytes(strides.h)};
+          reinterpret_cast<std::uintptr_t>(field.data) + bytes(field, index),
+          static_cast<std::uint32_t>(bytes(field, strides.w)),
+          static_cast<std::uint32_t>(bytes(field, strides.h))};
 }
 
 }  // namespace dcnops::detail::inline DCNOPS_TARGET

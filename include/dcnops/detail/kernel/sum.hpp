@@ -10,7 +10,7 @@
 namespace dcnops::detail::inline DCNOPS_TARGET {
 
 /// Points whose samples are added up in registers.
-inline constexpr int chunk_points = 4;
+inline constexpr int chunk_points = 5;
 
 struct SumScratch {
   TapMaker tap_maker;
@@ -27,32 +27,26 @@ struct Summation {
   Rows<float> sums;
 };
 
-template <class T, bool Depthwise>
+template <bool Depthwise>
 struct AddSamples {
   template <class P>
   DCNOPS_NOINLINE static void run(int channel, const Summation s) noexcept {
-    const float* initial = s.initial.at(0, channel);
-    float* out = s.sums.at(0, channel);
-    for (std::int64_t pixel = 0; pixel < s.pixels; ++pixel) {
-      P sum;
-      DCNOPS_UNROLL
-      for (int v = 0; v < P::count; ++v) sum.vectors[v] = load<P::width>(initial + v * P::width);
+    for (std::int64_t pixel = 0; pixel < s.pixels; pixel += P::pixels) {
+      P total;
+      total.load_from(s.initial.at(pixel, channel), s.initial.stride);
       for (int point = 0; point < s.points; ++point) {
-        const P sample = blend<T, P>(s.taps[point], pixel, channel);
-        DCNOPS_UNROLL
-        for (int v = 0; v < P::count; ++v) {
-          if constexpr (Depthwise) {
-            const auto factors = load<P::width>(s.factors.at(point, channel + v * P::width));
-            sum.vectors[v] = mul_add(sample.vectors[v], factors, sum.vectors[v]);
-          } else {
-            sum.vectors[v] += sample.vectors[v];
-          }
+        if constexpr (Depthwise) {
+          P samples;
+          blend<Blend::replace>(s.taps[point], pixel, channel, samples);
+          total.for_each([&](auto& sum, int p, int c) {
+            const auto factors = load<P::width>(s.factors.at(point, channel + c));
+            sum = mul_add(samples.vectors[p][c / P::width], factors, sum);
+          });
+        } else {
+          blend<Blend::add>(s.taps[point], pixel, channel, total);
         }
       }
-      DCNOPS_UNROLL
-      for (int v = 0; v < P::count; ++v) store_to<P::width>(out + v * P::width, sum.vectors[v]);
-      initial += s.initial.stride;
-      out += s.sums.stride;
+      total.store(s.sums.at(pixel, channel), s.sums.stride);
     }
   }
 };
@@ -63,7 +57,6 @@ void sum_slice(const Job& job, const Slice& slice, int pixels, SumScratch& scrat
   const std::int64_t points = job.pattern.points;
   const std::int64_t channels = job.output.shape.c;
   const float* const bias = Depthwise ? job.packed + slice.first : zeros;
-  const int width = gathered_width(job.source, slice);
   Summation summation{scratch.taps, 0, pixels, {bias, channels}, {bias, 0}, sums};
   for (std::int64_t first = 0; first < points; first += summation.points) {
     const std::int64_t rest = points - first;
@@ -72,7 +65,7 @@ void sum_slice(const Job& job, const Slice& slice, int pixels, SumScratch& scrat
       scratch.tap_maker.make(slice, first + i, scratch.taps[i]);
     }
     if constexpr (Depthwise) summation.factors.data = bias + (1 + first) * channels;
-    for_each_piece<AddSamples<T, Depthwise>>(0, width, summation);
+    gather<AddSamples<Depthwise>, T>(job.source, slice, summation);
     summation.initial = {sums.data, sums.stride};
   }
 }
@@ -84,19 +77,15 @@ void sum_samples(const Job& job, const Work& work, std::byte* memory) noexcept {
   scratch.tap_maker.reset(job, work);
   const Source& source = job.source;
   const std::int64_t group = source.offset_group_channels;
-  const auto first_channel = [&](std::int64_t slice) {
-    const std::int64_t per_group = divide_up(group, source.max_width);
-    return slice / per_group * group + slice % per_group * source.max_width;
-  };
-  const std::int64_t end = first_channel(work.last);
-  for (std::int64_t first = first_channel(work.first); first < end;) {
+  const std::int64_t end = slice_start(source, work.last);
+  for (std::int64_t first = slice_start(source, work.first); first < end;) {
     const auto room = smaller<std::int64_t>(slice_channels, end - first);
     const std::int64_t surplus = group % lanes == 0 ? 0 : lanes / 2;  // see gathered_width
     const Rows<float> sums{scratch.sums, round_up(room + surplus, lanes)};
     prefetch_tile(job.output, work.tile, first, room);
     std::int64_t held = 0;
     while (held < room) {
-      const Slice slice = slice_at<T>(source, work.tile.image, first + held);
+      const Slice slice = slice_at(source, work.tile.image, first + held);
       if (held + slice.width > room) break;
       sum_slice<T, Depthwise>(job, slice, work.tile.pixels, scratch,
                               {sums.at(0, held), sums.stride});

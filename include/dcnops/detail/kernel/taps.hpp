@@ -26,12 +26,11 @@ DCNOPS_INLINE Floats<> confine(Floats<> at, Floats<> size) noexcept {
   using V = Floats<>;
   const V outside(-2);
   if constexpr (B == Border::zero) {
-    return select(at > V(-1) && at < size, at, outside);
+    return select(at > V(-1), lesser(at, size), outside);
   } else if constexpr (B == Border::clamp_inside) {
-    return select(at >= V(0) && at < size, at_most(at, size - V(1)), outside);
+    return select(at >= V(0) && at < size, lesser(at, size - V(1)), outside);
   } else {
-    const V clamped = at_most(at_least(at, V(0)), size - V(1));
-    return select(clamped >= V(0), clamped, outside);
+    return select(at >= V(0), lesser(at, size - V(1)), select(at < V(0), V(0), outside));
   }
 }
 
@@ -47,10 +46,10 @@ struct Map {
 template <class Indices>
 DCNOPS_INLINE void store_corners(Indices row, Indices column, const Map& map, Taps& taps,
                                  int pixel) noexcept {
-  const auto top = row - 1 < Indices(map.height);
-  const auto bottom = row < Indices(map.height);
-  const auto left = column - 1 < Indices(map.width);
-  const auto right = column < Indices(map.width);
+  const auto top = below(row, 1, map.height);
+  const auto bottom = below(row, 0, map.height);
+  const auto left = below(column, 1, map.width);
+  const auto right = below(column, 0, map.width);
   const Addresses missing(reinterpret_cast<std::uintptr_t>(zeros));
   const Addresses lower =
       Addresses(map.address) + scale(row, map.row_bytes) + scale(column, map.pixel_bytes);

@@ -19,6 +19,10 @@ DCNOPS_INLINE std::uint32_t spread(std::int32_t index) noexcept {
   return static_cast<std::uint32_t>(index);
 }
 
+DCNOPS_INLINE bool below(std::uint32_t index, std::uint32_t skipped, std::uint32_t size) noexcept {
+  return index - skipped < size;
+}
+
 DCNOPS_INLINE std::uint64_t scale(std::uint32_t index, std::uint32_t stride) noexcept {
   return std::uint64_t{index} * stride;
 }
@@ -44,9 +48,22 @@ DCNOPS_INLINE xsimd::batch<std::uint32_t, A> spread(IntBatch<A> indices) noexcep
   if constexpr (lanes == 4) {
     return Part == 0 ? xsimd::zip_lo(bits, bits) : xsimd::zip_hi(bits, bits);
   } else {
-    return xsimd::swizzle(
-        bits, xsimd::make_batch_constant<std::uint32_t, Doubling<Part>, A>().as_batch());
+    const auto order = xsimd::make_batch_constant<std::uint32_t, Doubling<Part>, A>().as_batch();
+#if XSIMD_WITH_AVX2
+    if constexpr (lanes == 8) return _mm256_permutevar8x32_epi32(bits, order);  // xsimd takes four
+#endif
+    return xsimd::swizzle(bits, order);
   }
+}
+
+/// Whether `index - skipped` is in [0, size). xsimd's unsigned comparison is slow on AVX2, so this
+/// moves the range to the bottom of the signed numbers.
+template <class A>
+DCNOPS_INLINE auto below(xsimd::batch<std::uint32_t, A> index, std::uint32_t skipped,
+                         std::uint32_t size) noexcept {
+  constexpr std::uint32_t sign = 0x80000000U;
+  return IntBatch<A>(static_cast<std::int32_t>(size + sign)) >
+         xsimd::bitwise_cast<std::int32_t>(index + (sign - skipped));
 }
 
 /// The 64-bit products of spread indices and a stride.
@@ -69,11 +86,11 @@ DCNOPS_INLINE xsimd::batch<std::uint64_t, A> scale(xsimd::batch<std::uint32_t, A
 
 /// Stores `a` where `first`, a comparison of spread indices, holds, and `b` elsewhere.
 template <class A>
-DCNOPS_INLINE void store_either(std::uint64_t* to, xsimd::batch_bool<std::uint32_t, A> first,
+DCNOPS_INLINE void store_either(std::uint64_t* to, xsimd::batch_bool<std::int32_t, A> first,
                                 xsimd::batch<std::uint64_t, A> a,
                                 xsimd::batch<std::uint64_t, A> b) noexcept {
-  const auto chosen = xsimd::select(first, xsimd::bitwise_cast<std::uint32_t>(a),
-                                    xsimd::bitwise_cast<std::uint32_t>(b));
+  const auto chosen = xsimd::select(first, xsimd::bitwise_cast<std::int32_t>(a),
+                                    xsimd::bitwise_cast<std::int32_t>(b));
   xsimd::bitwise_cast<std::uint64_t>(chosen).store_aligned(to);
 }
 

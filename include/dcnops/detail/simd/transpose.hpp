@@ -1,7 +1,7 @@
-// Transposes a square of vectors in registers.
+// Transposes a square of vectors on its way into the registers.
 #pragma once
 
-#include "dcnops/detail/simd/vector.hpp"
+#include "dcnops/detail/simd/half.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 
@@ -38,6 +38,35 @@ DCNOPS_INLINE void transpose_square(Floats<Width>* rows) noexcept {
 #endif
   {
     transpose(rows, rows + Width);
+  }
+}
+
+/// Loads the columns of a square whose rows are `stride` apart.
+template <int Width, class T>
+DCNOPS_INLINE void load_columns(const T* from, std::int64_t stride, Floats<Width>* to) noexcept {
+#if XSIMD_WITH_AVX2
+  if constexpr (Width == 8) {  // loading half vectors does the costly shuffles across the halves
+    DCNOPS_UNROLL
+    for (int c = 0; c < 8; c += 4) {
+      __m256 r[4];
+      DCNOPS_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        r[i] = _mm256_insertf128_ps(_mm256_castps128_ps256(load<4>(from + i * stride + c)),
+                                    load<4>(from + (i + 4) * stride + c), 1);
+      }
+      const __m256 low[] = {_mm256_unpacklo_ps(r[0], r[1]), _mm256_unpacklo_ps(r[2], r[3])};
+      const __m256 high[] = {_mm256_unpackhi_ps(r[0], r[1]), _mm256_unpackhi_ps(r[2], r[3])};
+      to[c] = _mm256_shuffle_ps(low[0], low[1], 0x44);
+      to[c + 1] = _mm256_shuffle_ps(low[0], low[1], 0xee);
+      to[c + 2] = _mm256_shuffle_ps(high[0], high[1], 0x44);
+      to[c + 3] = _mm256_shuffle_ps(high[0], high[1], 0xee);
+    }
+  } else
+#endif
+  {
+    DCNOPS_UNROLL
+    for (int i = 0; i < Width; ++i) to[i] = load<Width>(from + i * stride);
+    transpose_square<Width>(to);
   }
 }
 

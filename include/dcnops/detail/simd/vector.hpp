@@ -54,6 +54,10 @@ DCNOPS_INLINE T select(bool condition, T yes, T no) noexcept {
 
 DCNOPS_INLINE bool any(bool condition) noexcept { return condition; }
 
+/// With a NaN, these give either argument.
+DCNOPS_INLINE float lesser(float a, float b) noexcept { return a < b ? a : b; }
+DCNOPS_INLINE float greater(float a, float b) noexcept { return a > b ? a : b; }
+
 /// For values within the range of int32. Others give an unspecified result.
 DCNOPS_INLINE std::int32_t truncate(float x) noexcept {
   return x > -0x1p30F && x < 0x1p30F ? static_cast<std::int32_t>(x) : 0;
@@ -66,10 +70,9 @@ DCNOPS_INLINE float floor(float x) noexcept {
   return whole > x ? whole - 1 : whole;
 }
 
-DCNOPS_INLINE std::int32_t round_to_int(float x) noexcept { return truncate(floor(x + 0.5F)); }
-
-DCNOPS_INLINE float from_bits(std::int32_t bits) noexcept {
-  return __builtin_bit_cast(float, bits);
+/// The float whose exponent field holds the lowest bits of `x`.
+DCNOPS_INLINE float shift_to_exponent(float x) noexcept {
+  return __builtin_bit_cast(float, __builtin_bit_cast(std::uint32_t, x) << 23);
 }
 
 #ifndef XSIMD_NO_SUPPORTED_ARCHITECTURE
@@ -96,17 +99,23 @@ DCNOPS_INLINE FloatBatch<A> mul_add(FloatBatch<A> a, FloatBatch<A> b, FloatBatch
 }
 
 template <class A>
+DCNOPS_INLINE FloatBatch<A> lesser(FloatBatch<A> a, FloatBatch<A> b) noexcept {
+  return (xsimd::min)(a, b);
+}
+
+template <class A>
+DCNOPS_INLINE FloatBatch<A> greater(FloatBatch<A> a, FloatBatch<A> b) noexcept {
+  return (xsimd::max)(a, b);
+}
+
+template <class A>
 DCNOPS_INLINE IntBatch<A> truncate(FloatBatch<A> x) noexcept {
   return xsimd::to_int(x);
 }
 
 template <class A>
-DCNOPS_INLINE IntBatch<A> round_to_int(FloatBatch<A> x) noexcept {
-#if XSIMD_WITH_NEON64
-  return vcvtnq_s32_f32(x);  // xsimd emulates it
-#else
-  return xsimd::nearbyint_as_int(x);
-#endif
+DCNOPS_INLINE FloatBatch<A> shift_to_exponent(FloatBatch<A> x) noexcept {
+  return xsimd::bitwise_cast<float>(xsimd::bitwise_cast<std::int32_t>(x) << 23);
 }
 
 template <class A>
@@ -115,6 +124,26 @@ DCNOPS_INLINE FloatBatch<A> from_bits(IntBatch<A> bits) noexcept {
 }
 
 #endif
+
+/// a * b[Lane] + c, in one instruction. Only NEON has it.
+template <int Lane, class V>
+DCNOPS_INLINE V mul_add_lane(V a, V b, V c) noexcept
+#if XSIMD_WITH_NEON64
+{
+  return vfmaq_laneq_f32(c, a, b, Lane);
+}
+#else
+    = delete;
+#endif
+
+/// `x`, which -ffast-math may not merge into the sums around it.
+template <class V>
+DCNOPS_INLINE V opaque(V x) noexcept {
+#if DCNOPS_FLAG_FAST_MATH && defined(__GNUC__)
+  __asm__("" : "+m"(x));
+#endif
+  return x;
+}
 
 /// `x`, raised to `low`. NaN stays NaN, which a hardware maximum does not promise.
 template <class V>
@@ -152,6 +181,7 @@ DCNOPS_INLINE void store_to(float* to, Floats<Width> values) noexcept {
 DCNOPS_INLINE void prefetch([[maybe_unused]] std::uintptr_t address) noexcept {
 #if defined(__GNUC__)
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+  __asm__ volatile("");  // or GCC removes a function that only prefetches, as having no effect
 #elif DCNOPS_X86
   _mm_prefetch(reinterpret_cast<const char*>(address), _MM_HINT_T1);
 #endif

@@ -1,0 +1,67 @@
+// The layout of the caller's workspace, and the plan that gives its size.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#include "dcnops/detail/driver/routine.hpp"
+#include "dcnops/detail/driver/schedule.hpp"
+
+namespace dcnops::detail::inline DCNOPS_TARGET {
+
+inline constexpr std::size_t cache_line = 64;
+
+/// The bytes from `address` to the start of a cache line.
+inline std::size_t to_alignment(const void* address) noexcept {
+  return (0 - reinterpret_cast<std::uintptr_t>(address)) % cache_line;
+}
+
+/// A workspace holds the tasks' cursors, then their scratch, then the slabs.
+class Workspace {
+ public:
+  /// A task's sums stay within this, whatever the number of outputs.
+  static constexpr std::size_t sum_bytes = 384 * 1024;
+
+  Workspace(const Routine& routine, int tasks) noexcept {
+    const Reducer& reducer = routine.reducer;
+    max_parts_ = routine.parts;
+    if (reducer.part_bytes != 0) {
+      max_parts_ = smaller(max_parts_, static_cast<std::int64_t>(sum_bytes / reducer.part_bytes));
+    }
+    task_bytes_ =
+        round_up(reducer.scratch_bytes + to_size(max_parts_) * reducer.part_bytes, cache_line);
+    scratch_ = to_size(tasks) * sizeof(Cursor);
+    slabs_ = scratch_ + to_size(tasks) * task_bytes_;
+    slack_ = slabs_ + to_size(routine.slab_elements()) * (routine.half_slabs() ? 2 : 4);
+  }
+
+  /// With a line for alignment, and one of slack that the last slab's vectors may reach into.
+  [[nodiscard]] std::size_t bytes() const noexcept { return slack_ + 2 * cache_line; }
+  [[nodiscard]] std::int64_t max_parts() const noexcept { return max_parts_; }
+
+  void place(std::byte* memory) noexcept {
+    base_ = memory + to_alignment(memory);
+    std::memset(base_ + slack_, 0, cache_line);
+  }
+
+  [[nodiscard]] std::byte* cursors() const noexcept { return base_; }
+  [[nodiscard]] std::byte* slabs() const noexcept { return base_ + slabs_; }
+  [[nodiscard]] std::byte* scratch(int task) const noexcept {
+    return base_ + scratch_ + to_size(task) * task_bytes_;
+  }
+
+ private:
+  std::int64_t max_parts_;
+  std::size_t task_bytes_, scratch_, slabs_, slack_;
+  std::byte* base_ = nullptr;
+};
+
+inline Result<Plan> plan(const Result<Routine>& routine, int tasks) noexcept {
+  DCNOPS_TRY(routine.status());
+  DCNOPS_TRY(check_tasks(tasks));
+  const Shape& output = routine->output;
+  return Plan{output, output.size() == 0 ? 0 : Workspace(*routine, tasks).bytes()};
+}
+
+}  // namespace dcnops::detail::inline DCNOPS_TARGET
