@@ -95,6 +95,10 @@ using IntBatch = xsimd::batch<std::int32_t, A>;
 
 template <class A>
 DCNOPS_INLINE FloatBatch<A> mul_add(FloatBatch<A> a, FloatBatch<A> b, FloatBatch<A> c) noexcept {
+#if DCNOPS_X86 && DCNOPS_FLAG_FMA  // xsimd does not fuse these on avxvnni (14.2) or avx2_128 (14.3)
+  if constexpr (sizeof a == 16) return _mm_fmadd_ps(a, b, c);
+  if constexpr (sizeof a == 32) return _mm256_fmadd_ps(a, b, c);
+#endif
   return xsimd::fma(a, b, c);
 }
 

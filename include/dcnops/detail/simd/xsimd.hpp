@@ -1,6 +1,18 @@
 // Includes xsimd, shielded from a host's `min` and `max` macros.
 #pragma once
 
+#include <bit>
+#include <version>
+#include <xsimd/config/xsimd_config.hpp>
+
+// In C++23, xsimd 14.2 omits these unless the library announces them, which libc++ 14 does not.
+#if XSIMD_VERSION_MAJOR == 14 && XSIMD_VERSION_MINOR == 2 && __cplusplus > 202002L && \
+    !defined(__cpp_lib_bitops)
+namespace xsimd::detail {
+using std::countl_one, std::countl_zero, std::countr_one, std::countr_zero, std::popcount;
+}
+#endif
+
 #pragma push_macro("min")
 #pragma push_macro("max")
 #undef min
