@@ -45,7 +45,7 @@ static bool run_operators(const Workload<T>& w, const dcnops::Executor& executor
                                                      {w.offsets, {1, pixels, 2 * points}},
                                                      {conv.mask.data, {1, pixels, points}},
                                                      {output(4), {1, pixels, channels}}};
-  constexpr dcnops::DcnV3Params v3_params{.padding = {1, 1, 1, 1}};
+  const dcnops::DcnV3Params v3_params{.padding = {1, 1, 1, 1}};
   return dcnops::deform_conv<B>(conv, {w.weights, filters}, {}, conv_params, executor) &&
          dcnops::dcn_v3<B>(v3, v3_params, executor) && dcnops::dcn_v4<B>(v4, v3_params, executor) &&
          dcnops::sample<B>(grid, {}, executor) &&
