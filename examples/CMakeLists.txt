@@ -27,3 +27,12 @@ if(DCNOPS_BUILD_ONNXRUNTIME)
     dcnops_enable_warnings(dcnops_onnxruntime_run)
   endif()
 endif()
+
+# The README's example, as it stands there.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ../README.md)
+file(READ ../README.md readme)
+string(REGEX MATCH "```cpp\n([^`]*)```" block "${readme}")
+file(CONFIGURE OUTPUT readme.cpp CONTENT "${CMAKE_MATCH_1}")
+add_executable(dcnops_readme ${CMAKE_CURRENT_BINARY_DIR}/readme.cpp)
+target_link_libraries(dcnops_readme PRIVATE dcnops::dcnops)
+dcnops_enable_warnings(dcnops_readme)
