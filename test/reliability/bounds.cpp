@@ -81,6 +81,29 @@ TEST_CASE("No count of channels or pixels makes a vector reach outside", "[bound
   }
 }
 
+TEST_CASE("Nor does a map so large that it is copied in passes, or kept in half", "[bounds]") {
+  constexpr Precision half = Precision::half;
+  const Problem problems[] = {
+      {.precision = half, .input = {1, 35, 124, 125}, .outputs = 2, .stride = {41, 31}},
+      {.input = {1, 21, 150, 151},
+       .outputs = 21,
+       .stride = {4, 4},
+       .groups = 21,
+       .offset_groups = 3},
+      {.op = Op::v4, .precision = half, .input = {1, 6, 430, 431}, .stride = {4, 4}, .groups = 2},
+      {.op = Op::sample, .input = {1, 19, 128, 129}, .grid = {11, 97}},
+      {.op = Op::attention,
+       .input = {1, 57, 1, 5001},
+       .groups = 3,
+       .levels = {{50, 100, 0, 1}, {1, 1, 5000, 1}},
+       .grid = {1, 1250}},
+  };
+  for (const Problem& problem : problems) {
+    const Layer layer(problem, against_page(Edge::end));
+    check_on_every_isa(layer, layer.expected());
+  }
+}
+
 // This one also runs under -ffast-math, where the values are not defined but the bounds are.
 TEST_CASE("No offset becomes an address outside the input", "[bounds][wild]") {
   constexpr float inf = std::numeric_limits<float>::infinity();
