@@ -5,5 +5,7 @@ function(dcnops_enable_warnings target)
     target_compile_options(${target} PRIVATE /W3)
   else()
     target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wconversion -Wshadow)
+    # GCC on ARM notes each use of xsimd's types whose calling convention changed in GCC 10.
+    target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-psabi>)
   endif()
 endfunction()
