@@ -95,6 +95,8 @@ function(dcnops_require_catch2)
     set(source ${PROJECT_BINARY_DIR}/construct_streams.cpp)
     file(CONFIGURE OUTPUT ${source} CONTENT "#include <iostream>\n")
     target_sources(Catch2::Catch2WithMain INTERFACE ${source})
+  elseif(NOT MSVC)
+    target_compile_options(Catch2 PRIVATE -O0) # compiles in a quarter of the time
   endif()
 endfunction()
 
