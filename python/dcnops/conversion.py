@@ -22,7 +22,6 @@ from dcnops.standard.opset import OLDEST, change_opset
 
 TARGETS = ("dcnops", "standard")
 _ROLES = ("x", "offset", "mask", "offset_mask", "weight", "bias")
-_SAMPLERS = ("GridSample", "GatherND", "GatherElements")
 
 
 @dataclass
@@ -90,13 +89,22 @@ def convert(
 
 def converted_source(source: Source) -> Source:
     """What to hand to ONNX Runtime: the converted bytes, or `source` if that will do."""
+    needed = False
     try:
-        op_types = {node.op_type for node in loading.nodes(loading.parse(source))}
+        outline = loading.parse(source)
+        opset = max(
+            (entry.version for entry in outline.opset_import if not entry.domain), default=0
+        )
+        present = list(loading.nodes(outline))
+        needed = any(dialects.is_candidate(node.domain, node.op_type, opset) for node in present)
+        if not (needed or patterns.may_hold_one({node.op_type for node in present})):
+            return source
+        del outline, present
+        conversion = rewrite(loading.load(source))
     except ModelError:
-        return source  # ONNX Runtime reads other formats too, and reports what it cannot read
-    if op_types.isdisjoint((*dialects.READERS, *_SAMPLERS)):
-        return source
-    conversion = rewrite(loading.load(source))
+        if needed:
+            raise
+        return source  # ONNX Runtime reads more than the tool does, and reports what it cannot
     conversion.require_complete()
     for remark in conversion.remarks():
         warnings.warn(remark, stacklevel=3)

@@ -21,7 +21,8 @@ _STANDARD_SINCE = {"HardSwish": 14, "DeformConv": 19, "Swish": 24}
 def adopt(editor: Editor, hints: Hints, standard_opset: int = 0) -> None:
     """Nodes that are already complete and standard at `standard_opset` stay as they are."""
     for node in live_nodes(editor.graph):
-        if not _is_candidate(node, editor.opset):
+        other_plugin = node.op_type == "Plugin" and attributes(node).get("name") != "DCNv2"
+        if other_plugin or not is_candidate(node.domain, node.op_type, editor.opset):
             continue
         if _is_standard(node, min(editor.opset, standard_opset)) and (
             node.op_type != "DeformConv" or "offset_group" in node.attributes
@@ -43,12 +44,10 @@ def adopt(editor: Editor, hints: Hints, standard_opset: int = 0) -> None:
             editor.record(site, _replace(editor, node, reading))
 
 
-def _is_candidate(node: ir.Node, opset: int) -> bool:
-    if node.op_type == "Plugin":
-        return attributes(node).get("name") == "DCNv2"
-    if node.op_type == "HardSwish":  # every runtime has the standard one
-        return not _is_standard(node, opset)
-    return node.op_type in READERS
+def is_candidate(domain: str, op_type: str, opset: int) -> bool:
+    if op_type == "HardSwish":  # every runtime has the standard one
+        return bool(domain) or opset < _STANDARD_SINCE[op_type]
+    return op_type in READERS
 
 
 def _is_standard(node: ir.Node, opset: int) -> bool:

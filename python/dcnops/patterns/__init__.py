@@ -22,6 +22,12 @@ ALL = (gather_web, dcnv3, attention)
 _MAX_CANDIDATES = 8
 
 
+def may_hold_one(op_types: set[str]) -> bool:
+    """Whether a model of these operators is worth searching."""
+    gathers = "Floor" in op_types and not op_types.isdisjoint(("GatherND", "GatherElements"))
+    return gathers or op_types >= {"GridSample", "ReduceSum"}
+
+
 def fuse(editor: Editor, patterns: Sequence[ModuleType] = ALL) -> None:
     for node in live_nodes(editor.graph):
         pattern = next((pattern for pattern in patterns if pattern.is_anchor(node)), None)
