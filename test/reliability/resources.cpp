@@ -59,8 +59,16 @@ TEST_CASE("run allocates nothing, and a one-call form once", "[resources]") {
     });
     require_ok(allocating(1, [&] { return layer.run_in_one_call(); }));
   });
-  std::vector<float> x(40'000);
-  require_ok(allocating(0, [&] { return swish(x, x, 1, pool.executor()); }));
+}
+
+TEST_CASE("Swish of half makes no float copy, in place or not", "[resources]") {
+  std::vector<half> x(Shape{1, 64, 160, 160}.size(), half(-1)), y(x.size());
+  x.back() = half(1);
+  for (std::vector<half>* output : {&y, &x}) {
+    require_ok(allocating(0, [&] { return swish(x, *output); }));
+    CHECK(output->front().bits == half(-0.269F).bits);
+    CHECK(output->back().bits == half(0.731F).bits);
+  }
 }
 
 TEST_CASE("A failed allocation gives a status, and writes nothing", "[resources]") {
