@@ -3,9 +3,6 @@
 import os
 from typing import Any
 
-from dcnops.conversion import converted_source
-from dcnops.runtime import register
-
 try:
     import onnxruntime
 except ModuleNotFoundError as error:
@@ -16,6 +13,9 @@ except ModuleNotFoundError as error:
         "(or onnxruntime-gpu, or onnxruntime-openvino)",
         name=error.name,
     ) from None
+
+from dcnops.conversion import converted_source
+from dcnops.runtime import register
 
 
 class InferenceSession(onnxruntime.InferenceSession):

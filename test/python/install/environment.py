@@ -3,10 +3,12 @@
 import os
 import subprocess
 import sys
+import sysconfig
 import venv
 from pathlib import Path
 
 ROOT = Path(__file__).parents[3]
+THOROUGH = "DCNOPS_TEST_ALL" in os.environ
 EXAMPLES = ROOT / "examples"
 # Of examples/onnxruntime_model.py on ones: Swish of the number of points inside the image.
 EXAMPLE_OUTPUT = "features: 8.99889 8.99889 5.98516 2.85772 8.99889 8.99889 5.98516 2.85772\n"
@@ -19,11 +21,15 @@ def run(*command, **options):
 
 
 class Environment:
-    def __init__(self, folder):
+    def __init__(self, folder, *, borrow=False):
+        """With `borrow`, it takes the dependencies that it lacks from this one, to save time."""
         venv.create(folder / "venv", symlinks=True)
         self.folder, self.bin = folder, folder / "venv" / "bin"
         hidden = ("PYTHONPATH", "DCNOPS_PLUGIN", "LD_LIBRARY_PATH")
         self.variables = {name: value for name, value in os.environ.items() if name not in hidden}
+        if borrow:
+            (packages,) = folder.glob("venv/lib/python*/site-packages")
+            (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
 
     def run(self, *command):
         return run(*command, env=self.variables, cwd=self.folder)

@@ -1,14 +1,16 @@
-"""Each way to install the package, each beside another ONNX Runtime."""
+"""Each way to install the package, and the range of ONNX Runtimes."""
 
 import platform
 import sys
 
 import pytest
 
-from .environment import EXAMPLES, ROOT, Environment, run
+from .environment import EXAMPLES, ROOT, THOROUGH, Environment, run
 
+OLDEST = ["onnxruntime==1.17.0", "numpy<2", "ml_dtypes<0.6"]  # it predates NumPy 2
+HAS_OLD_WHEELS = sys.version_info < (3, 12)
 needs_old_wheels = pytest.mark.skipif(
-    sys.version_info >= (3, 12), reason="the old ONNX Runtimes have no wheels for this Python"
+    not HAS_OLD_WHEELS, reason="the old ONNX Runtimes have no wheels for this Python"
 )
 
 
@@ -21,10 +23,10 @@ def test_the_wheel_with_the_newest_runtime(wheel, tmp_path):
     assert "torch" not in fresh.distributions()
 
 
-def test_a_git_url_beside_another_distribution_of_the_runtime(packages, tmp_path):
+def test_a_git_url_leaves_the_choice_of_runtime_alone(packages, tmp_path):
     has_openvino = (sys.platform, platform.machine()) == ("linux", "x86_64")
-    runtime = "onnxruntime-openvino" if has_openvino else "onnxruntime"
-    fresh = Environment(tmp_path)
+    runtime = "onnxruntime-openvino" if THOROUGH and has_openvino else "onnxruntime"
+    fresh = Environment(tmp_path, borrow=not THOROUGH)
     fresh.install(f"git+{(packages / 'source').as_uri()}", runtime)
     assert {name for name in fresh.distributions() if "onnxruntime" in name} == {runtime}
     fresh.check_example()
@@ -33,10 +35,12 @@ def test_a_git_url_beside_another_distribution_of_the_runtime(packages, tmp_path
 @pytest.fixture(scope="module")
 def from_sdist(packages, tmp_path_factory):
     folder = tmp_path_factory.mktemp("sdist")
-    run(sys.executable, "-m", "build", "--sdist", "--outdir", folder, packages / "source")
-    fresh = Environment(folder)
-    oldest = ["onnxruntime"] if needs_old_wheels.args[0] else ["onnxruntime==1.17.0", "numpy<2"]
-    fresh.install(*folder.glob("*.tar.gz"), *oldest, "pytest")
+    build = (sys.executable, "-m", "build", "--sdist", "--no-isolation")
+    run(*build, "--outdir", folder, packages / "source")
+    fresh = Environment(folder, borrow=not THOROUGH)
+    fresh.install(
+        *folder.glob("*.tar.gz"), *(OLDEST if HAS_OLD_WHEELS else ["onnxruntime"]), "pytest"
+    )
     return fresh
 
 
@@ -47,7 +51,9 @@ def test_the_sdist(from_sdist):
 @needs_old_wheels
 def test_the_wheels_library_passes_its_tests_in_the_oldest_runtime(from_sdist, packages):
     (library,) = (packages / "wheel" / "dcnops").glob("*dcnops_onnxruntime.*")
-    tests = ["pytest", "-p", "no:cacheprovider", ROOT / "test/python/plugin", "-k", "not memory"]
+    assert from_sdist.python("-c", "import onnxruntime as o; print(o.__version__)") == "1.17.0\n"
+    chosen = "not memory" if THOROUGH else "known_values or internimage or wrong or static"
+    tests = ["pytest", "-p", "no:cacheprovider", ROOT / "test/python/plugin", "-k", chosen]
     from_sdist.run("env", f"DCNOPS_PLUGIN={library}", from_sdist.bin / "python", "-m", *tests)
 
 

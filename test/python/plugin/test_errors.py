@@ -128,10 +128,14 @@ def test_a_wrong_shape_fails_the_call_and_the_session_goes_on(layer, inputs, cau
 
 @pytest.mark.parametrize("name", ["X", "offset", "mask", "W"])
 @pytest.mark.parametrize("types", [(np.float32, np.float16), (np.float16, np.float32)])
-def test_mixed_types_are_refused(name, types):
+def test_mixed_types_are_refused_or_cast_but_never_misread(name, types):
     layer = BASE.astype(types[0]).with_inputs(**{name: BASE.inputs[name].astype(types[1])})
-    with pytest.raises(ERRORS, match="DCNv2"):
-        layer.session()
+    try:
+        session = layer.session()
+    except ERRORS as error:
+        assert "DCNv2" in str(error)
+    else:  # older runtimes cast the inputs to float
+        assert_close(layer.run(session), BASE_RESULT)
 
 
 def test_an_unnamed_node_is_known_by_its_output():
