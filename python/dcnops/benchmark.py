@@ -15,6 +15,7 @@ import onnx
 from dcnops import feeding, loading, running, saving
 from dcnops.conversion import for_stock_runtime, rewrite
 from dcnops.errors import ModelError
+from dcnops.graph import nodes
 from dcnops.graph.shapes import InputShapes
 from dcnops.loading import Source
 
@@ -98,7 +99,8 @@ def bench(
 
 
 def _measure(stage: str, job: dict, progress: Progress | None) -> Measurement:
-    job = {**job, "plugin": stage == "converted"}
+    deformable = [*nodes.CONVOLUTIONS, *nodes.AGGREGATIONS, "DeformableAttention"]
+    job = {**job, "plugin": stage == "converted", "deformable": deformable}
     command = [sys.executable, "-m", "dcnops.measurement", json.dumps(job)]
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:

@@ -1,6 +1,7 @@
 """The `dcnops` command."""
 
 import logging
+import os
 import re
 import sys
 from pathlib import Path
@@ -23,6 +24,7 @@ class _Failure(click.ClickException):
 class _Commands(click.Group):
     def invoke(self, context: click.Context) -> Any:
         logging.getLogger("onnx_ir").setLevel(logging.CRITICAL)  # it quotes names unescaped
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read when ONNX Runtime is imported
         try:
             return super().invoke(context)
         except (ModelError, OSError) as error:

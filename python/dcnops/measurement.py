@@ -1,6 +1,7 @@
 """Times one model in a process of its own, so that the peak memory is that model's alone.
 
 `bench` starts it with a job in JSON. It prints a line of JSON after each run, and then the result.
+It imports neither onnx nor the rewrites, which take seconds to load on a small device.
 """
 
 import contextlib
@@ -15,7 +16,6 @@ import numpy as np
 
 from dcnops import running
 from dcnops.errors import ModelError
-from dcnops.graph import nodes
 
 _SECONDS = 3
 _MIN_RUNS, _MAX_RUNS = 5, 500
@@ -81,14 +81,13 @@ def _share(job: dict[str, Any], feeds: running.Arrays) -> float:
         running.run(session, feeds)
     events = json.loads(Path(session.end_profiling()).read_text())
     warm = min(event["ts"] + event["dur"] for event in events if event["name"] == "model_run")
-    ours = {*nodes.CONVOLUTIONS, *nodes.AGGREGATIONS, "DeformableAttention"}
     total = deformable = 0
     for event in events:
         op_type = event.get("args", {}).get("op_name")
         timed = event["name"].endswith("_kernel_time") and event["ts"] >= warm
         if timed and op_type not in ("If", "Loop", "Scan"):  # whose nodes are listed too
             total += event["dur"]
-            deformable += event["dur"] * (op_type in ours)
+            deformable += event["dur"] * (op_type in job["deformable"])
     return deformable / total if total else 0.0
 
 

@@ -2,16 +2,14 @@
 
 import os
 import sys
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 
-from dcnops import saving
 from dcnops.errors import ModelError, summary
+from dcnops.runtime import register
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -21,8 +19,6 @@ class LoadError(ModelError):
 
 
 def session_options(*, plugin: bool, optimize: bool = True) -> Any:
-    from dcnops.runtime import register  # which imports this module, through `convert`
-
     onnxruntime = _onnxruntime()
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # errors arrive as exceptions
@@ -33,12 +29,8 @@ def session_options(*, plugin: bool, optimize: bool = True) -> Any:
     return options
 
 
-def open_session(model: onnx.ModelProto | Path, options: Any) -> Any:
-    if isinstance(model, onnx.ModelProto) and not saving.fits_one_file(model):
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            saving.save(model, Path(folder, "model.onnx"))
-            return open_session(Path(folder, "model.onnx"), options)
-    source = str(model) if isinstance(model, Path) else model.SerializeToString()
+def open_session(model: bytes | Path, options: Any) -> Any:
+    source = str(model) if isinstance(model, Path) else model
     try:
         return _onnxruntime().InferenceSession(
             source, options, providers=["CPUExecutionProvider"], enable_fallback=False

@@ -4,7 +4,8 @@ import contextlib
 import hashlib
 import os
 import secrets
-from collections.abc import Iterable
+import tempfile
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import onnx
@@ -19,6 +20,17 @@ _SMALL_TENSOR_BYTES = 1024
 
 def fits_one_file(model: onnx.ModelProto) -> bool:
     return sum(tensor.ByteSize() for tensor in tensors(model)) <= MAX_EMBEDDED_BYTES
+
+
+@contextlib.contextmanager
+def serialized(model: onnx.ModelProto) -> Iterator[bytes | Path]:
+    """The model's bytes or, if it is too large for that, a temporary file as `save` writes it."""
+    if fits_one_file(model):
+        yield model.SerializeToString()
+        return
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        save(model, path := Path(folder, "model.onnx"))
+        yield path
 
 
 def save(model: onnx.ModelProto, path: Path) -> None:

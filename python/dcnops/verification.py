@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from dcnops import feeding, loading, running
+from dcnops import feeding, loading, running, saving
 from dcnops.conversion import for_stock_runtime, open_editor, rewrite
 from dcnops.errors import ModelError
 from dcnops.graph import nodes
@@ -122,13 +122,14 @@ def _evaluate(
     probe.CopyFrom(model)
     present = {output.name for output in model.graph.output}
     probe.graph.output.extend(onnx.ValueInfoProto(name=n) for n in sorted({*extra} - present))
-    session = running.open_session(probe, running.session_options(plugin=True, optimize=optimize))
     types = {value.name: value.type.tensor_type.elem_type for value in model.graph.input}
     cast = {
         name: array.astype(onnx.helper.tensor_dtype_to_np_dtype(types[name]), copy=False)
         for name, array in feeds.items()
     }
-    return running.run(session, cast)
+    options = running.session_options(plugin=True, optimize=optimize)
+    with saving.serialized(probe) as source:
+        return running.run(running.open_session(source, options), cast)
 
 
 def _pair(

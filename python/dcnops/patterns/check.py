@@ -125,7 +125,7 @@ def _run(model: onnx.ModelProto, feeds: running.Arrays) -> np.ndarray:
     options.intra_op_num_threads = 1
     options.enable_cpu_mem_arena = False
     try:
-        session = running.open_session(model, options)
+        session = running.open_session(model.SerializeToString(), options)
         (result,) = running.run(
             session, {v.name: feeds[v.name] for v in model.graph.input}
         ).values()

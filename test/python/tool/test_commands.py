@@ -1,4 +1,5 @@
 import json
+import os
 
 import dcnops
 import numpy as np
@@ -138,6 +139,12 @@ def test_verify_float16():
     layer = Convolution(g := Graph(dtype=np.float16))
     result = dcnops.verify(model := g.model(layer.standard()), dcnops.convert(model))
     assert result.passed and result.tolerance == 1e-2
+
+
+def test_the_command_turns_telemetry_off(command, monkeypatch):
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    assert command("convert", "--help").exit_code == 0
+    assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
 
 
 def test_bench(command, path):
