@@ -4,6 +4,7 @@ set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 venv=${DCNOPS_VENV:-$root/.venv}
+export ORT_DISABLE_TELEMETRY=1 # ONNX Runtime reports its use unless told not to
 
 die() {
   echo "dev: $*" >&2
