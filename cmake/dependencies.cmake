@@ -137,4 +137,8 @@ function(dcnops_require_onnxruntime_header)
   endif()
   add_library(dcnops_onnxruntime_header INTERFACE IMPORTED GLOBAL)
   target_include_directories(dcnops_onnxruntime_header INTERFACE ${directory})
+  if(MINGW) # the header uses two of MSVC's spellings
+    target_compile_definitions(dcnops_onnxruntime_header INTERFACE _stdcall=__stdcall
+                                                                   _Frees_ptr_opt_=)
+  endif()
 endfunction()

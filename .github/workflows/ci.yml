@@ -45,8 +45,8 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        command: [lint, test neon, test sanitize, test fuzz, test python, test models, test ncnn,
-                  test package --all]
+        command: [lint, test dispatch, test neon, test sanitize, test fuzz, test python,
+                  test models, test ncnn, test package --all]
     runs-on: ubuntu-24.04
     container: python:3.11-bookworm
     steps:
