@@ -12,7 +12,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from dcnops.errors import ModelError, summary
+from dcnops.errors import ModelError
 
 __all__ = ["convert"]
 
@@ -64,8 +64,10 @@ def _from_onnx(source: Path, draft: Path) -> bytes:
     if "No module named '_tools'" in result.stderr:
         raise ModelError("converting from ONNX needs MNN's converter: pip install MNN")
     if result.returncode != 0 or not draft.exists():
-        output = (result.stdout + result.stderr)[-400:]
-        raise ModelError(f"MNN's converter failed on {source}: {summary(RuntimeError(output))}")
+        output = " ".join((result.stdout + result.stderr).split())[-400:]
+        raise ModelError(
+            f"MNN's converter failed on {source} (status {result.returncode}): {output}"
+        )
     return draft.read_bytes()
 
 

@@ -39,7 +39,7 @@ def test_the_base_case(tmp_path, channels, packed):
     if packed:  # MNN pools in NC4HW4. This one changes no value.
         model.graph.node[0].input[0] = "pooled"
         model.graph.node.insert(
-            0, helper.make_node("MaxPool", ["x"], ["pooled"], kernel_shape=[1, 1])
+            0, helper.make_node("MaxPool", ["x"], ["pooled"], kernel_shape=[1, 1], strides=[1, 1])
         )
     (actual,) = run_mnn(to_mnn(model, tmp_path), feed)
     base = np.float32([[12, 21, 16], [27, 45, 33], [24, 39, 28]])

@@ -126,6 +126,15 @@ TEST_CASE("Groups, offset groups, borders, mask logits and Swish equal the core 
   CHECK(run(model, {x.mat, offset.mat, mask.mat}, options) == expected);
 }
 
+TEST_CASE("The convolution leaves its output packed, unless packing is off") {
+  const ncnn::Option options = each_option();
+  Network network(Layers::ours, options);
+  REQUIRE(network.load({"DeformableConv2D", "0=12 1=1 6=36", 2, weight_file(Floats(36), {})}) == 0);
+  Mat output;
+  REQUIRE(network.run({random_mat({5, 3, 3}), random_mat({5, 3, 2})}, output, true) == 0);
+  CHECK(output.elempack == (options.use_packing_layout ? 4 : 1));
+}
+
 TEST_CASE("Weights may be stored as float16") {
   const Input x(Mat(4, 3, 3)), offset(Mat(4, 3, 2)), weights(Mat(3, 1, 2));
   std::string bin = "\x47\x6b\x30\x01";

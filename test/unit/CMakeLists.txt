@@ -9,8 +9,8 @@ foreach(archive IN LISTS archives)
 endforeach()
 
 # Unoptimised, which compiles sooner: the kernels and the reference are in other targets.
-add_executable(dcnops_tests cases.cpp errors.cpp executors.cpp golden.cpp isa.cpp random.cpp
-                            swish.cpp)
+add_executable(dcnops_tests cases.cpp channel_blocks.cpp errors.cpp executors.cpp golden.cpp isa.cpp
+                            random.cpp swish.cpp)
 target_compile_definitions(dcnops_tests PRIVATE DCNOPS_GOLDEN_DIR="${golden_dir}")
 target_link_libraries(dcnops_tests PRIVATE dcnops_support Catch2::Catch2WithMain)
 if(NOT MSVC)

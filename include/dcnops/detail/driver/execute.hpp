@@ -52,7 +52,7 @@ inline void reduce(const Routine& routine, const Job& job, Range images, Range p
 inline void copy_and_reduce(const Routine& routine, Job job, const Workspace& workspace,
                             const Executor& executor) noexcept {
   Source source = job.source;
-  const Field slabs{workspace.slabs(), source.field.shape, {}, routine.half_slabs(), false};
+  const Field slabs{workspace.slabs(), source.field.shape, {}, routine.half_slabs(), false, 1};
   for (std::int64_t image = 0; image < source.field.shape.n; ++image) {
     for (std::int64_t first = 0; first < routine.parts; first += routine.pass_parts) {
       const std::int64_t last = smaller(first + routine.pass_parts, routine.parts);

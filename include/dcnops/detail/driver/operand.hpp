@@ -57,8 +57,8 @@ struct Operand {
 template <class T, Layout L>
 DCNOPS_INLINE Operand operand(const char* name, const View<T, L>& view) noexcept {
   using Element = std::remove_const_t<T>;
-  const Field field{const_cast<Element*>(view.data.data()), view.shape, view.strides,
-                    std::is_same_v<Element, half>, L == Layout::nchw};
+  const Field field{const_cast<Element*>(view.data.data()), view.shape,        view.strides,
+                    std::is_same_v<Element, half>,          L == Layout::nchw, view.channel_block};
   return {buffer(name, view.data), field, !std::is_const_v<T>, false};
 }
 
@@ -108,11 +108,21 @@ inline Status check_distinct(const Operand& output, const Axis (&axes)[4]) noexc
   return {};
 }
 
+inline Status check_block(const Operand& operand) noexcept {
+  const Field& field = operand.field;
+  const bool allowed = operand.is_output && field.planar && field.block > 1;
+  if (field.block == 1 || (allowed && field.shape.c % field.block == 0)) return {};
+  return error(StatusCode::invalid_argument, operand.buffer.name,
+               ": channel_block must be 1, or divide the channels of an NCHW output, but is ",
+               field.block);
+}
+
 /// Checks a view against its expected shape, whose extents are within the limit.
 inline Status resolve(Operand& operand, const Shape& expected) noexcept {
   Field& field = operand.field;
   const char* const name = operand.buffer.name;
   if (!(field.shape == expected)) return shape_error(operand, expected);
+  DCNOPS_TRY(check_block(operand));
   if (expected.n == 0 || expected.c == 0 || expected.h == 0 || expected.w == 0) {
     operand.buffer.bytes = 0;
     return {};
@@ -120,9 +130,9 @@ inline Status resolve(Operand& operand, const Shape& expected) noexcept {
 
   const bool dense = field.strides == Strides{};
   const Axis n{"n", expected.n, &field.strides.n};
-  const Axis c{"c", expected.c, &field.strides.c};
+  const Axis c{"c", expected.c / field.block, &field.strides.c};
   const Axis h{"h", expected.h, &field.strides.h};
-  const Axis w{operand.is_sequence ? "length" : "w", expected.w, &field.strides.w};
+  const Axis w{operand.is_sequence ? "length" : "w", expected.w * field.block, &field.strides.w};
   const Axis axes[4] = {field.planar ? w : c, field.planar ? h : w, field.planar ? c : h, n};
   std::int64_t dense_stride = 1;
   std::int64_t elements = 1;
@@ -146,6 +156,7 @@ inline Status resolve(Operand& operand, const Shape& expected) noexcept {
   const std::size_t bytes = to_size(elements) * operand.element_bytes();
   DCNOPS_TRY(check_size(operand.buffer, bytes, operand.element_bytes()));
   operand.buffer.bytes = bytes;
+  field.strides.w *= field.block;
   return {};
 }
 

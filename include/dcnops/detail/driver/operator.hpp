@@ -46,7 +46,7 @@ Result<Op> make_operator(Spec spec, Isa max_isa, Check check) noexcept {
 
 /// What a plan knows of the input.
 inline Field planned_input(const Variant& variant, const Shape& shape) noexcept {
-  return {nullptr, shape, {}, variant.is_half, variant.planar};
+  return {nullptr, shape, {}, variant.is_half, variant.planar, 1};
 }
 
 template <class T, Layout L, class OffsetT>

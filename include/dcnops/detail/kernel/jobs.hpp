@@ -22,6 +22,7 @@ struct Field {
   Strides strides;
   bool is_half;
   bool planar;  // pixels are adjacent, as in NCHW; otherwise channels are
+  int block;    // above 1, a planar output's plane holds this many channels, channels-last
 };
 
 /// The sampled input: the caller's tensor, or a copy of one image in slabs. A slab is one slice of

@@ -26,6 +26,27 @@ DCNOPS_INLINE void for_each_run(const Field& field, const Tile& tile, std::int64
   }
 }
 
+/// Calls `visit(block, first channel in it, channels before it, count)` for each block of channels
+/// [first, first + channels), as a channels-last field.
+template <class Visit>
+DCNOPS_INLINE void for_each_block(const Field& field, std::int64_t first, std::int64_t channels,
+                                  Visit visit) noexcept {
+  const Strides& s = field.strides;
+  const std::int64_t step = s.c * (field.is_half ? 2 : 4);
+  Field block{static_cast<char*>(field.data) + first / field.block * step,
+              field.shape,
+              {s.n, 1, s.h, s.w},
+              field.is_half,
+              false,
+              1};
+  for (std::int64_t done = 0, inner = first % field.block;; inner = 0) {
+    const std::int64_t count = smaller(field.block - inner, channels - done);
+    visit(block, inner, done, count);
+    if ((done += count) == channels) return;
+    block.data = static_cast<char*>(block.data) + step;
+  }
+}
+
 /// Reads channels [first, first + channels) of a tile as planes or as channels-last pixels.
 template <Into Result, class From, class To>
 void read_tile(const Field& field, const Tile& tile, std::int64_t first, std::int64_t channels,
@@ -44,6 +65,12 @@ void read_tile(const Field& field, const Tile& tile, std::int64_t first, std::in
 template <class To>
 void write_tile(Rows<const float> from, const Field& field, const Tile& tile, std::int64_t first,
                 std::int64_t channels) noexcept {
+  if (field.block > 1) {
+    return for_each_block(
+        field, first, channels, [&](const Field& block, auto inner, auto done, auto count) {
+          write_tile<To>({from.at(0, done), from.stride}, block, tile, inner, count);
+        });
+  }
   const std::int64_t stride = field.planar ? field.strides.c : field.strides.w;
   for_each_run(field, tile, first, [&](std::int64_t index, std::int64_t pixel, std::int64_t count) {
     const Rows<const float> run{from.at(pixel, 0), from.stride};
@@ -57,6 +84,15 @@ void write_tile(Rows<const float> from, const Field& field, const Tile& tile, st
 /// the hardware to follow.
 inline void prefetch_tile(const Field& field, const Tile& tile, std::int64_t first,
                           std::int64_t channels) noexcept {
+  if (field.block > 1) {
+    // A block is one plane, whose rows are `block` times as wide.
+    const std::int64_t b = field.block;
+    const Strides& s = field.strides;
+    const Field planes{field.data, field.shape, {s.n, s.c, s.h, 1}, field.is_half, true, 1};
+    const Tile wide{tile.image, tile.left * b, tile.width * b,
+                    tile.y,     tile.x * b,    tile.pixels * field.block};
+    return prefetch_tile(planes, wide, first / b, divide_up(first + channels, b) - first / b);
+  }
   constexpr std::uintptr_t line = 64;
   const std::int64_t stride = field.planar ? field.strides.c : field.strides.w;
   for_each_run(field, tile, first, [&](std::int64_t index, std::int64_t, std::int64_t count) {

@@ -73,7 +73,7 @@ class ConvLayer final : public Layer {
     const Executor threads = executor(opt);
     const auto plan = op_.plan(t.input.shape, threads.tasks());
     DCNOPS_TRY(plan.status());
-    DCNOPS_TRY(create_output<layout>(output, plan->output, opt.blob_allocator));
+    DCNOPS_TRY(create_output<layout>(output, plan->output, opt));
     t.output = view<layout, float>(output);
     Memory workspace;
     DCNOPS_TRY(workspace.allocate("workspace", plan->workspace_bytes, opt.workspace_allocator));

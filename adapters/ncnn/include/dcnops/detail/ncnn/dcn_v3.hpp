@@ -35,7 +35,7 @@ class AggregationLayer final : public Layer {
     const Executor threads = executor(opt);
     const auto plan = op_.plan(in(0).shape, threads.tasks());
     DCNOPS_TRY(plan.status());
-    DCNOPS_TRY(create_output<layout>(output, plan->output, opt.blob_allocator));
+    DCNOPS_TRY(create_output<layout>(output, plan->output, opt));
     const auto out = view<layout, float>(output);
     Memory workspace;
     DCNOPS_TRY(workspace.allocate("workspace", plan->workspace_bytes, opt.workspace_allocator));

@@ -1,6 +1,7 @@
 // ncnn's Mats as views, with their padded channels left in place.
 #pragma once
 
+#include <cpu.h>
 #include <mat.h>
 
 #include <cstdint>
@@ -37,15 +38,19 @@ inline Status check_inputs(std::span<const ncnn::Mat> inputs, std::size_t least,
 
 template <class T>
 std::span<T> elements(const ncnn::Mat& mat) {
-  return {static_cast<T*>(mat.data), mat.total()};
+  return {static_cast<T*>(mat.data), mat.total() * static_cast<std::size_t>(mat.elempack)};
 }
 
 /// Channels-last data fills a Mat's (c, h, w) with its (h, w, c).
 template <Layout L, class T = const float>
 View<T, L> view(const ncnn::Mat& mat) {
-  const auto step = static_cast<std::int64_t>(mat.cstep);
+  const std::int64_t pack = mat.elempack;
+  const auto step = static_cast<std::int64_t>(mat.cstep) * pack;
   if constexpr (L == Layout::nchw) {
-    return {elements<T>(mat), {1, mat.c, mat.h, mat.w}, {step * mat.c, step, mat.w, 1}};
+    return {elements<T>(mat),
+            {1, mat.c * pack, mat.h, mat.w},
+            {step * mat.c, step, mat.w * pack, 1},
+            mat.elempack};
   } else {
     return {elements<T>(mat), {1, mat.w, mat.c, mat.h}, {step * mat.c, 1, step, mat.w}};
   }
@@ -65,16 +70,26 @@ Status check_created(const ncnn::Mat& output, const Extents& shape) {
   return error(StatusCode::out_of_memory, "output: could not allocate the shape ", shape);
 }
 
+/// The packing that ncnn's own layers are likely to want next. A Net converts any other.
+inline int packing(int channels, const ncnn::Option& opt) {
+  if (!opt.use_packing_layout) return 1;
+  if (NCNN_AVX512 && channels % 16 == 0 && ncnn::cpu_support_x86_avx512() != 0) return 16;
+  if (NCNN_AVX && channels % 8 == 0 && ncnn::cpu_support_x86_avx() != 0) return 8;
+  return channels % 4 == 0 ? 4 : 1;
+}
+
 /// A plan's extents are below 2^24, so they fit an int.
 template <Layout L>
-Status create_output(ncnn::Mat& output, const Shape& shape, ncnn::Allocator* allocator) {
+Status create_output(ncnn::Mat& output, const Shape& shape, const ncnn::Option& opt) {
   const auto c = static_cast<int>(shape.c);
   const auto h = static_cast<int>(shape.h);
   const auto w = static_cast<int>(shape.w);
   if constexpr (L == Layout::nchw) {
-    output.create(w, h, c, sizeof(float), allocator);
+    const int pack = packing(c, opt);
+    output.create(w, h, c / pack, sizeof(float) * static_cast<std::size_t>(pack), pack,
+                  opt.blob_allocator);
   } else {
-    output.create(c, w, h, sizeof(float), allocator);
+    output.create(c, w, h, sizeof(float), opt.blob_allocator);
   }
   return check_created(output, shape);
 }

@@ -1,0 +1,59 @@
+// An output in channel blocks holds the same values as a plain one.
+#include <catch2/generators/catch_generators.hpp>
+#include <cmath>
+#include <vector>
+
+#include "check.hpp"
+#include "dcnops/dcnops.hpp"
+
+namespace dcnops::test {
+namespace {
+
+std::vector<float> wave(std::size_t count) {
+  std::vector<float> values(count);
+  for (std::size_t i = 0; i < count; ++i) values[i] = 2 * std::sin(static_cast<float>(i));
+  return values;
+}
+
+TEST_CASE("An NCHW output may be in channel blocks") {
+  const int block = GENERATE(3, 4, 8, 16);
+  const Index groups = GENERATE(1, 2, 48);  // 2 starts groups inside a block, and 48 is depthwise
+  const Index gap = GENERATE(0, 3);
+  const Shape shape{2, 48, 5, 37}, kernel{48, 48 / groups, 1, 1}, offsets{2, 2, 5, 37};
+  const auto x = wave(shape.size()), offset = wave(offsets.size()), weights = wave(kernel.size());
+  const Index row = shape.w * block + gap, plane = shape.h * row + gap, image = 48 / block * plane;
+
+  for (const Isa isa : available_isas()) {
+    const auto run = [&](const View<float, Layout::nchw>& output) {
+      const DeformTensors<float, Layout::nchw> t{{x, shape}, {offset, offsets}, {}, output};
+      return deform_conv(t, {weights, kernel}, {}, {.groups = groups}, {}, isa);
+    };
+    std::vector<float> plain(shape.size()), blocked(static_cast<std::size_t>(2 * image), 7);
+    std::vector<float> expected = blocked;
+    REQUIRE(run({plain, shape}).ok());
+    const Strides strides = gap == 0 ? Strides{} : Strides{image, plane, row, 1};
+    REQUIRE(run({blocked, shape, strides, block}).ok());
+    for (Index i = 0; i < std::ssize(plain); ++i) {
+      const Index w = i % 37, h = i / 37 % 5, c = i / (37 * 5) % 48, n = i / (37 * 5 * 48);
+      const Index at = n * image + c / block * plane + h * row + w * block + c % block;
+      expected[static_cast<std::size_t>(at)] = plain[static_cast<std::size_t>(i)];
+    }
+    CHECK((blocked == expected));
+    for (const int wrong : {0, -4, 5}) {
+      CHECK(run({blocked, shape, {}, wrong}).code() == StatusCode::invalid_argument);
+    }
+    CHECK(run({std::span(plain).subspan(1), shape, {}, block}).code() ==
+          StatusCode::buffer_too_small);
+  }
+}
+
+TEST_CASE("An input may not be in channel blocks") {
+  std::vector<float> x(4), grid(2), y(4);
+  const SampleTensors<float, Layout::nchw> t{
+      {x, {1, 4, 1, 1}, {}, 4}, {grid, {1, 2, 1, 1}}, {y, {1, 4, 1, 1}}};
+  check_error(sample(t), StatusCode::invalid_argument,
+              "input: channel_block must be 1, or divide the channels of an NCHW output, but is 4");
+}
+
+}  // namespace
+}  // namespace dcnops::test
