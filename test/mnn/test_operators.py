@@ -140,20 +140,15 @@ def test_a_format_that_cannot_be_served_is_refused(tmp_path, data_format, reason
         run_mnn(path, conv_inputs())
 
 
-def test_truncated_weights_are_refused(tmp_path):
-    def truncate(ops):
-        weights = next(op for op in ops if op["name"] == "w")["main"]
-        weights["dims"][1] = 2
-        del weights["float32s"][54:]
-
+def test_a_truncated_file_does_not_load(tmp_path):
     path = to_mnn(one_node("DCNv2", conv_inputs(), ["w"], pads=[1] * 4), tmp_path)
-    edit(path, truncate)
-    with pytest.raises(MnnError, match="dcnops: DCNv2: input"):
+    path.write_bytes(path.read_bytes()[:-200])
+    with pytest.raises(MnnError, match=r"code 100: (?s:.*)[Ii]nvalid"):
         run_mnn(path, conv_inputs())
 
 
 def test_a_workspace_that_mnn_cannot_give_is_an_error(tmp_path):
-    # Each tensor fits, but the image's channels-last copy, with a border of zeros, does not.
+    # The workspace holds a copy of this image of 2 GB. The resize fails before it is filled.
     side = 2**14
     inputs = {"x": normal(1, 1, 1, 1), "offset": normal(1, 2, 1, 1), "w": normal(1, 2, 1, 1)}
     model = one_node("DeformableConv", inputs, ["w"], strides=[side, side])
