@@ -108,13 +108,15 @@ def test_concurrent_calls_with_changing_shapes():
 
 def measure(figure):
     command = [sys.executable, "-m", memory.__name__, figure]
-    return float(subprocess.check_output(command, cwd=Path(__file__).parents[1]))
+    # glibc counts what its per-thread caches hold as in use.
+    uncached = os.environ | {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
+    return float(subprocess.check_output(command, cwd=Path(__file__).parents[1], env=uncached))
 
 
 @needs_linux
 @needs_plain_allocator
 def test_memory_stays_flat_over_ten_thousand_calls():
-    assert measure("growth") < 0.25  # less than one smallest block a call
+    assert measure("growth") < 0.1  # the smallest leak, 32 bytes a call, would be 0.32
 
 
 @needs_linux
