@@ -72,6 +72,8 @@ def sweep() -> Iterator[Layer]:
         yield replace(usual, name=f"{usual.op}-batch8", n=8)
         for spread in (0, 8, 32, 1000):
             yield replace(usual, name=f"{usual.op}-spread{spread}", spread=spread)
+    for groups in (1, 32, 512):
+        yield Layer(f"conv-groups{groups}", "conv", 1, 512, 512, 20, 20, 3, 1, groups, 1, 0, 2)
 
 
 def make_inputs(layer: Layer) -> dict[str, torch.Tensor]:

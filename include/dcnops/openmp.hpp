@@ -19,7 +19,7 @@ inline namespace without_openmp {
 struct OpenMpForkJoin {
   void operator()(int count, Task task) const noexcept {
 #ifdef _OPENMP
-#pragma omp parallel for num_threads(count) schedule(static, 1)
+#pragma omp parallel for num_threads(count)
 #endif
     for (int i = 0; i < count; ++i) task(i);
   }

@@ -49,8 +49,8 @@ DCNOPS_INLINE Floats<> swish(Floats<> x, Floats<> t) noexcept {
   const V range(exp_range);
   const V limit(128);
   const V scaled = bounded_exp<-64>(at_least(at_most(t, limit), range));
-  const V far = select(t > limit, V(0), opaque(x / scaled) * V(0x1p-64F));
-  return select(t > range, far, x / bounded_exp(greater(at_most(t, range), -range), 1));
+  const V distant = select(t > limit, V(0), opaque(x / scaled) * V(0x1p-64F));
+  return select(t > range, distant, x / bounded_exp(greater(at_most(t, range), -range), 1));
 }
 
 DCNOPS_INLINE Floats<> hard_swish(Floats<> x, Floats<> alpha, Floats<> beta) noexcept {

@@ -14,8 +14,8 @@ DCNOPS_INLINE auto widen_half_bits(Ints bits) noexcept {
   const Ints magnitude = bits & 0x7fff;
   const Ints normal = (magnitude << 13) + (112 << 23);
   const Ints large = select(magnitude > 0x7bff, normal | 0x7f800000, normal);
-  const Ints small = xsimd::bitwise_cast<std::int32_t>(to_float(magnitude) * 0x1p-24F);
-  return from_bits(select(magnitude < 0x400, small, large) | (bits ^ magnitude) << 16);
+  const Ints subnormal = xsimd::bitwise_cast<std::int32_t>(to_float(magnitude) * 0x1p-24F);
+  return from_bits(select(magnitude < 0x400, subnormal, large) | (bits ^ magnitude) << 16);
 }
 
 /// `half`'s conversion from float, giving the bits of each lane.
@@ -25,9 +25,10 @@ DCNOPS_INLINE auto narrow_to_half_bits(Values values) noexcept {
   const auto magnitude = wide & 0x7fffffff;
   using Ints = std::remove_const_t<decltype(magnitude)>;
   // Adding 1/2 makes the hardware round to a multiple of 2^-24, the step of subnormal halves.
-  const Ints small = xsimd::bitwise_cast<std::int32_t>(from_bits(magnitude) + 0.5F) - 0x3f000000;
+  const Ints subnormal =
+      xsimd::bitwise_cast<std::int32_t>(from_bits(magnitude) + 0.5F) - 0x3f000000;
   const Ints normal = (magnitude - (112 << 23) + 0xfff + (magnitude >> 13 & 1)) >> 13;
-  Ints bits = select(magnitude < (113 << 23), small, normal);
+  Ints bits = select(magnitude < (113 << 23), subnormal, normal);
   bits = select(magnitude > 0x477fffff, Ints(0x7c00), bits);
   bits = select(magnitude > 0x7f800000, (magnitude >> 13 & 0x3ff) | 0x7e00, bits);
   return bits | (wide >> 16 & 0x8000);
