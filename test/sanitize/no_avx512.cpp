@@ -1,0 +1,24 @@
+// Takes the place of the AVX-512 kernels on a CPU for which dispatch never chooses them.
+#include <cstdlib>
+
+#include "dcnops/core/half.hpp"
+#include "dcnops/detail/dispatch/declare.hpp"
+#include "dcnops/detail/kernel/jobs.hpp"
+
+namespace dcnops::detail {
+
+template <class Kernels, class T, Isa>
+const Kernels* dispatched_kernels() noexcept {
+  std::abort();
+}
+
+template const ConvKernels* dispatched_kernels<ConvKernels, float, Isa::avx512>() noexcept;
+template const ConvKernels* dispatched_kernels<ConvKernels, half, Isa::avx512>() noexcept;
+template const SumKernels* dispatched_kernels<SumKernels, float, Isa::avx512>() noexcept;
+template const SumKernels* dispatched_kernels<SumKernels, half, Isa::avx512>() noexcept;
+template const ActivationKernels*
+dispatched_kernels<ActivationKernels, float, Isa::avx512>() noexcept;
+template const ActivationKernels*
+dispatched_kernels<ActivationKernels, half, Isa::avx512>() noexcept;
+
+}  // namespace dcnops::detail
