@@ -50,23 +50,20 @@ struct Errors {
 
 TEST_CASE("Swish is within 4 ULP on all floats", "[sweep]") {
   const std::vector<Isa> isas = available_isas();
-  std::vector<Errors> errors(isas.size());
-  for (std::uint64_t first = 0; first < 0x100000000U; first += block) {
-    const Block in(static_cast<std::uint32_t>(first));
-    for (std::size_t k = 0; k < isas.size(); ++k) {
+  for (auto isa = isas.rbegin(); isa != isas.rend(); ++isa) {
+    Errors errors;
+    for (std::uint64_t first = 0; first < 0x100000000U; first += block) {
+      const Block in(static_cast<std::uint32_t>(first));
       float y[block];
-      if (!swish(in.x, y, 1, {}, isas[k])) FAIL("swish was refused");
-      Errors so_far = errors[k];
-      for (std::size_t i = 0; i < block; ++i) so_far.add(in.x[i], y[i], in.exact[i]);
-      errors[k] = so_far;
+      if (!swish(in.x, y, 1, {}, *isa)) FAIL("swish was refused");
+      for (std::size_t i = 0; i < block; ++i) errors.add(in.x[i], y[i], in.exact[i]);
     }
-  }
-  for (std::size_t k = 0; k < isas.size(); ++k) {
-    std::printf("swish on %s: %.2f ULP, and %.1e where the result is subnormal\n",
-                isa_name(isas[k]), errors[k].ulps, errors[k].absolute);
-    CHECK(errors[k].ulps <= 4);
-    CHECK(errors[k].absolute <= 4 * FLT_TRUE_MIN);
-    CHECK(errors[k].broken_rules == 0);
+    std::printf("swish on %s: %.2f ULP, and %.1e where the result is subnormal\n", isa_name(*isa),
+                errors.ulps, errors.absolute);
+    std::fflush(stdout);
+    CHECK(errors.ulps <= 4);
+    CHECK(errors.absolute <= 4 * FLT_TRUE_MIN);
+    CHECK(errors.broken_rules == 0);
   }
 }
 

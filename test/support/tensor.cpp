@@ -82,6 +82,7 @@ void Tensor::fill(const std::function<float()>& value) const {
 
 std::vector<float> Tensor::values(Layout order) const {
   std::vector<float> result(shape_.size());
+  if (result.empty()) return result;  // whose other extents may be huge
   const Strides dense = dense_strides(order, shape_);
   reference::for_each_element(shape_,
                               [&](auto... at) { result[offset_of(dense, at...)] = get(at...); });
