@@ -8,8 +8,8 @@ load_cache(${DCNOPS_MNN_BUILD_DIR} READ_WITH_PREFIX built_ MNN_SOURCE_DIR MNN_WI
 if(NOT built_MNN_WITH_PLUGIN)
   message(FATAL_ERROR "DCNOPS_MNN_BUILD_DIR: build MNN with -DMNN_WITH_PLUGIN=ON")
 endif()
-find_library(library MNN PATHS ${DCNOPS_MNN_BUILD_DIR} PATH_SUFFIXES Release NO_DEFAULT_PATH
-             NO_CMAKE_FIND_ROOT_PATH NO_CACHE REQUIRED)
+find_library(dcnops_mnn_library MNN PATHS ${DCNOPS_MNN_BUILD_DIR} PATH_SUFFIXES Release
+             NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH NO_CACHE REQUIRED)
 
 add_library(dcnops_mnn INTERFACE)
 add_library(dcnops::mnn ALIAS dcnops_mnn)
@@ -17,7 +17,7 @@ set(folders include source schema/current 3rd_party/flatbuffers/include)
 list(TRANSFORM folders PREPEND ${built_MNN_SOURCE_DIR}/)
 target_include_directories(dcnops_mnn INTERFACE include)
 target_include_directories(dcnops_mnn SYSTEM INTERFACE ${folders})
-target_link_libraries(dcnops_mnn INTERFACE dcnops::dcnops ${library})
+target_link_libraries(dcnops_mnn INTERFACE dcnops::dcnops ${dcnops_mnn_library})
 # MNN has no type information for our kernels' base classes.
 if(NOT MSVC)
   target_compile_options(dcnops_mnn INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-fno-rtti>)
