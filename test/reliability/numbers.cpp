@@ -173,10 +173,16 @@ class Mode {
 #endif
   }
   Mode(const Mode&) = delete;
-  ~Mode() { std::fesetenv(&before_); }
+  ~Mode() {
+    std::fesetenv(&before_);
+#if DCNOPS_X86
+    _mm_setcsr(static_cast<unsigned>(control_));  // which MinGW's fesetenv leaves out
+#endif
+  }
 
  private:
   std::fenv_t before_{};
+  [[maybe_unused]] std::uint64_t control_ = control_bits();
 };
 
 TEST_CASE("The caller's floating-point mode is left alone", "[numbers]") {
