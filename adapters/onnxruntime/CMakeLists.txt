@@ -16,6 +16,8 @@ add_library(
 target_link_libraries(dcnops_onnxruntime PRIVATE dcnops_kernels dcnops_onnxruntime_header
                                                  Threads::Threads)
 dcnops_enable_warnings(dcnops_onnxruntime)
+# Reading the headers is most of the time that each file takes.
+set_target_properties(dcnops_onnxruntime PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
 # Export the entry points alone, so that no other copy of dcnops in the host can mix with this one.
 set_target_properties(dcnops_onnxruntime PROPERTIES CXX_VISIBILITY_PRESET hidden)

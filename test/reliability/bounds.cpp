@@ -106,7 +106,6 @@ TEST_CASE("Nor does a map so large that it is copied in passes, or kept in half"
 
 // This one also runs under -ffast-math, where the values are not defined but the bounds are.
 TEST_CASE("No offset becomes an address outside the input", "[bounds][wild]") {
-  constexpr float inf = std::numeric_limits<float>::infinity();
   constexpr float special[] = {std::numeric_limits<float>::quiet_NaN(),
                                inf,
                                3e38F,

@@ -14,7 +14,7 @@ Layer whole_numbers(Problem problem) {
   problem.logits = false;
   problem.activation = Activation::none;
   problem.alpha = problem.beta = std::nullopt;
-  const Layer layer(problem);
+  Layer layer(problem);
   std::mt19937 bits(problem.seed);
   for (const Tensor& tensor : {layer.input, layer.offset, layer.mask, layer.weights, layer.bias}) {
     tensor.fill([&] { return static_cast<float>(bits() % 5) - 2; });

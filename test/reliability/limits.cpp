@@ -7,8 +7,6 @@
 namespace dcnops::test {
 namespace {
 
-constexpr Index limit = Index{1} << 24;
-
 TEST_CASE("Empty batches, grids and queries succeed without a workspace", "[limits]") {
   for_every_variant(30, [](Problem problem) {
     const bool has_grid = problem.op == Op::attention || problem.op == Op::sample;

@@ -12,9 +12,6 @@
 namespace dcnops::test {
 namespace {
 
-constexpr float inf = std::numeric_limits<float>::infinity();
-constexpr float nan = std::numeric_limits<float>::quiet_NaN();
-
 /// By IEEE 754's definition, except that infinity's bits give 65536, the next step.
 float magnitude_of(unsigned bits) {
   const int exponent = static_cast<int>(bits >> 10 & 31);
@@ -138,7 +135,8 @@ TEST_CASE("A NaN or infinite pixel affects only the samples that touch it", "[nu
     const Layer layer(problem);
     // The first and last pixels are where a clamped index would land.
     const Shape& s = problem.input;
-    layer.input.set(0, 0, 0, 0, problem.seed % 2 == 0 ? nan : inf);
+    const float spoilers[] = {nan, inf};
+    layer.input.set(0, 0, 0, 0, spoilers[problem.seed % 2]);
     layer.input.set(s.n - 1, s.c - 1, s.h - 1, s.w - 1, problem.seed % 3 == 0 ? nan : -inf);
     const reference::Output expected = layer.expected();
     for (const reference::Sum& sum : expected.sums)

@@ -12,7 +12,6 @@ namespace dcnops::test {
 namespace {
 
 TEST_CASE("Four threads share one operator, its packed weights and one pool", "[threads]") {
-  constexpr Layout nchw = Layout::nchw;
   const Problem p{.input = {2, 11, 9, 13}, .outputs = 18, .kernel = {3, 3}, .bias = true};
   const Layer layer(p);
   require_ok(layer.run());

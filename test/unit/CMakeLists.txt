@@ -20,5 +20,7 @@ find_package(OpenMP QUIET COMPONENTS CXX)
 if(OpenMP_FOUND AND NOT CMAKE_CROSSCOMPILING)
   target_link_libraries(dcnops_tests PRIVATE OpenMP::OpenMP_CXX)
 endif()
+# Reading the headers is most of the time that a test file takes.
+set_target_properties(dcnops_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 dcnops_enable_warnings(dcnops_tests)
 add_test(NAME unit COMMAND dcnops_tests)

@@ -6,9 +6,6 @@
 namespace dcnops::test {
 namespace {
 
-constexpr float inf = std::numeric_limits<float>::infinity();
-constexpr float nan = std::numeric_limits<float>::quiet_NaN();
-constexpr Size2 k3{3, 3};
 constexpr Padding pad1{1, 1, 1, 1};
 
 /// The input counts 1, 2, 3...; the weights and the mask are 1 and the offsets 0.

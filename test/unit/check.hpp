@@ -1,14 +1,21 @@
-// Assertions that the unit tests share.
+// Assertions and constants that the unit tests share.
 #pragma once
 
 #include <catch2/catch_test_macros.hpp>
 #include <cmath>
+#include <limits>
 #include <string>
 #include <string_view>
 
 #include "support/layer.hpp"
 
 namespace dcnops::test {
+
+inline constexpr float inf = std::numeric_limits<float>::infinity();
+inline constexpr float nan = std::numeric_limits<float>::quiet_NaN();
+inline constexpr Size2 k3{3, 3};
+inline constexpr Layout nchw = Layout::nchw;
+inline constexpr Index limit = Index{1} << 24;  // on each extent
 
 /// Runs the layer on each instruction set, asserts that this one ran, and compares the output.
 inline void check_on_every_isa(const Layer& layer, const reference::Output& expected) {

@@ -9,8 +9,6 @@ namespace dcnops::test {
 namespace {
 
 using enum StatusCode;
-constexpr Layout nchw = Layout::nchw;
-constexpr Index limit = Index{1} << 24;
 
 /// Valid tensors, which each test spoils in one way. The output must stay as it is.
 struct Fixture {
@@ -79,7 +77,6 @@ TEST_CASE_METHOD(Fixture, "Bad settings are refused") {
     p.padding.bottom = p.padding.left = p.padding.right = 1;
     check_error(deform_conv(t, weights, bias, p), code, message);
   };
-  const float nan = std::numeric_limits<float>::quiet_NaN();
   refuses({.stride = {1, 0}}, invalid_argument, "stride.w: must be at least 1, but is 0");
   refuses({.padding = {-1}}, invalid_argument, "padding.top: must be at least 0, but is -1");
   refuses({.dilation = {limit, 1}}, too_large,

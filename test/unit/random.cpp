@@ -40,7 +40,6 @@ TEST_CASE("The one-call forms give the same bits as make, plan and run", "[brief
 }
 
 TEST_CASE("Shapes beyond the random ones agree with the reference") {
-  const Size2 k3{3, 3};
   const Padding same{1, 1, 1, 1};
   const Problem problems[] = {
       // More outputs than a task holds sums for.

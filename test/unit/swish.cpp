@@ -11,8 +11,6 @@
 namespace dcnops::test {
 namespace {
 
-constexpr float inf = std::numeric_limits<float>::infinity();
-
 double exact_swish(float x, float alpha = 1) {
   return reference::activate(x, Activation::swish, alpha);
 }

@@ -26,7 +26,7 @@ inline double activate(double x, Activation kind, std::optional<float> alpha = {
   constexpr float infinity = std::numeric_limits<float>::infinity();
   switch (kind) {
     case Activation::none: break;
-    case Activation::relu: return clip(x, 0, infinity);
+    case Activation::relu: return x < 0 ? 0 : x;
     case Activation::leaky_relu: return x < 0 ? x * alpha.value_or(0.01F) : x;
     case Activation::clip: return clip(x, alpha.value_or(-infinity), beta.value_or(infinity));
     case Activation::sigmoid: return sigmoid(x);

@@ -73,7 +73,7 @@ DCNOPS_INLINE void for_each_piece(int channel, int width, const Args&... args) n
   }
   const int count = (width - channel) / Width;
   if (count == 1) Kernel::template run<Piece<T, Width, 1>>(channel, args...);
-  if constexpr (Width == lanes || Width == 1) {
+  if constexpr (Width == (Width > 1 ? lanes : 1)) {  // the widths between occur at most once
     if (count == 2) Kernel::template run<Piece<T, Width, 2>>(channel, args...);
     if (count == 3) Kernel::template run<Piece<T, Width, 3>>(channel, args...);
   }

@@ -42,6 +42,7 @@ DCNOPS_INLINE bool any_above(const Bundle<V, Count>& values, float limit) noexce
   return any(above);
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are declarations
 #define DCNOPS_BUNDLED(signature, part)            \
   template <class V, int Count>                    \
   DCNOPS_INLINE auto signature noexcept {          \
@@ -63,5 +64,6 @@ DCNOPS_BUNDLED(greater(DCNOPS_ARG(a), DCNOPS_ARG(b)), greater(a.parts[i], b.part
 DCNOPS_BUNDLED(shift_to_exponent(DCNOPS_ARG(a)), shift_to_exponent(a.parts[i]))
 #undef DCNOPS_ARG
 #undef DCNOPS_BUNDLED
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace dcnops::detail::inline DCNOPS_TARGET
