@@ -2,12 +2,15 @@
 
 import argparse
 import fnmatch
+import itertools
 import json
 import math
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +21,8 @@ from peers import Run, Settings, peers, versions
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build" / "bench"
-TURN_SECONDS = 0.1
+TURN_SECONDS = 0.02
+LEAST_ROUNDS = 3
 
 Times = dict[str, float]
 
@@ -34,7 +38,7 @@ def parse_options() -> argparse.Namespace:
         choices=["widest", "scalar", "sse2", "neon", "avx2", "avx512"],
         help="of dcnops and the FMA peak; the peers and the plug-in keep their own choice",
     )
-    add("--rounds", type=int, default=3, help="turns for each contender (default: 3)")
+    add("--seconds", type=float, default=6, help="of turns on each layer (default: 6)")
     add("--no-peers", action="store_true", help="time dcnops alone")
     add("--sweep", action="store_true", help="look for cliffs over channels, sizes and offsets")
     add("--native", action="store_true", help="also time a -march=native build without dispatch")
@@ -42,8 +46,8 @@ def parse_options() -> argparse.Namespace:
     add("--json", type=Path, default=BUILD / "results.json", help="where to write the results")
     add("--chart", type=Path, help="where to write a chart, as .svg or .png")
     options = parser.parse_args()
-    if options.threads < 1 or options.rounds < 1:
-        parser.error("--threads and --rounds must be at least 1")
+    if options.threads < 1:
+        parser.error("--threads must be at least 1")
     table = list(sweep()) if options.sweep else read_layers()
     names = [layer.name for layer in table]
     for pattern in options.layers:
@@ -62,46 +66,67 @@ def output_of(*command: object) -> str:
     return done.stdout
 
 
+class GoogleBenchmark:
+    """One of our programs, which keeps its tensors from turn to turn."""
+
+    def __init__(self, program: str, table: Path, options: argparse.Namespace) -> None:
+        command = [BUILD / "bench" / program, table, options.isa, str(options.threads), "serve"]
+        self.process = subprocess.Popen(
+            [*command, f"--benchmark_min_time={TURN_SECONDS}"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            bufsize=1,
+        )
+
+    def run(self, name: str) -> dict[str, Any]:
+        assert self.process.stdin and self.process.stdout
+        print(f"^{name}/", file=self.process.stdin)
+        text = ""
+        while not text.endswith("\n}\n"):
+            line = self.process.stdout.readline()
+            if not line:
+                sys.exit(f"bench: {text.strip()}")
+            text += line
+        found = json.loads(text[text.index("{") :])
+        (result,) = found["benchmarks"]
+        if "error_message" in result:
+            sys.exit(f"bench: {name}: {result['error_message']}")
+        return result | {"isa": found["context"]["isa"]}
+
+    def turn(self, name: str) -> Callable[[], float]:
+        return lambda: self.run(name)["best"]
+
+
 class Bench:
     def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
         self.options = options
-        self.table = scratch / "layers.tsv"
-        write_layers(options.layers, self.table)
+        table = scratch / "layers.tsv"
+        write_layers(options.layers, table)
         plugin = next(BUILD.glob("adapters/onnxruntime/*dcnops_onnxruntime.*"))
         self.settings = Settings(options.threads, plugin, scratch)
-        self.machine: dict[str, Any] = {"flops": 0.0, "bytes": 0.0}
+        self.in_ncnn = options.in_ncnn and output_of(ROOT / "test/ncnn/build-bench").strip()
         if options.native:
             output_of("cmake", "--build", BUILD, "--target", "dcnops_bench_native")
-        self.in_ncnn = options.in_ncnn and output_of(ROOT / "test/ncnn/build-bench").strip()
+            self.native = GoogleBenchmark("dcnops_bench_native", table, options)
+        self.ours = GoogleBenchmark("dcnops_bench", table, options)
+        copy = self.ours.run("machine/copy")
+        self.machine: dict[str, Any] = {"isa": copy["isa"], "bytes": copy["bytes"], "flops": 0.0}
 
-    def google_benchmark(self, pattern: str, program: str = "dcnops_bench") -> Times:
-        """Gives the seconds of each variant, and keeps the machine's best figures."""
-        found = json.loads(
-            output_of(
-                *(BUILD / "bench" / program, self.table, self.options.isa, self.options.threads),
-                f"--benchmark_filter=^({pattern})/",
-                f"--benchmark_min_time={TURN_SECONDS}",
-                "--benchmark_format=json",
-            )
-        )
-        self.machine["isa"] = found["context"]["isa"]
-        times = {}
-        for result in found["benchmarks"]:
-            if "error_message" in result:
-                sys.exit(f"bench: {result['name']}: {result['error_message']}")
-            times[result["name"].split("/")[1]] = result["best"]
-            for rate in ("flops", "bytes"):
-                self.machine[rate] = max(self.machine[rate], result.get(rate, 0))
-        return times
-
-    def turn_of_dcnops(self, layer: Layer) -> Times:
-        variants = "(float|denormal)" if self.options.sweep else "(float|half|nhwc)"
-        times = self.google_benchmark(f"machine/peak|{layer.name}/{variants}")
-        del times["peak"]
+    def turns(self, layer: Layer) -> list[tuple[str, Callable[[], float]]]:
+        """Each contender's name, and the function that gives it a turn and returns its time."""
+        variants = ["float", "denormal"] if self.options.sweep else ["float", "half"]
+        if layer.op in ("conv", "sample") and not self.options.sweep:
+            variants.append("nhwc")
+        turns = [(variant, self.ours.turn(f"{layer.name}/{variant}")) for variant in variants]
         if self.options.native:
-            native = self.google_benchmark(f"{layer.name}/float", "dcnops_bench_native")
-            times["native"] = native["float"]
-        return times
+            turns.append(("native", self.native.turn(f"{layer.name}/float")))
+        if not self.options.no_peers and not self.options.sweep:
+            contenders = list(peers(layer, self.settings))
+            check_agreement(layer, contenders)
+            turns += [(name, partial(fastest_call, run)) for name, run in contenders]
+        return turns
 
     def turn_inside_ncnn(self, layer: Layer) -> Times:
         if not self.in_ncnn or layer.op != "conv" or layer.groups * layer.offset_groups > 1:
@@ -111,14 +136,20 @@ class Bench:
         return {"ncnn_adapter": float(ours) / 1e3, "ncnn_builtin": float(builtin) / 1e3}
 
     def measure(self, layer: Layer) -> Times:
-        alone = self.options.no_peers or self.options.sweep
-        contenders = [] if alone else list(peers(layer, self.settings))
-        check_agreement(layer, contenders)
-        best = self.turn_inside_ncnn(layer)
-        for _ in range(self.options.rounds):
-            ours = self.turn_of_dcnops(layer)
-            for name, seconds in [*ours.items(), *((n, fastest_call(r)) for n, r in contenders)]:
-                best[name] = min(best.get(name, math.inf), seconds)
+        turns = self.turns(layer)
+        best = {name: math.inf for name, _ in turns} | self.turn_inside_ncnn(layer)
+        end = math.inf
+        for rounds in itertools.count():
+            if rounds == 1:  # the first round also makes our tensors
+                end = time.perf_counter() + self.options.seconds
+            if rounds >= LEAST_ROUNDS and time.perf_counter() > end:
+                break
+            for name, turn in turns:
+                # A contender that is far behind would use up the others' time.
+                if rounds < 2 or best[name] < max(0.25, 3 * best["float"]):
+                    best[name] = min(best[name], turn())
+            peak = self.ours.run("machine/peak")["flops"]
+            self.machine["flops"] = max(self.machine["flops"], peak)
         return best
 
 
@@ -149,7 +180,6 @@ def main() -> None:
     results = {}
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(options, Path(scratch))
-        bench.google_benchmark("machine")
         for layer in options.layers:
             print(f"timing {layer.name}", file=sys.stderr)
             results[layer] = bench.measure(layer)

@@ -1,19 +1,23 @@
 // Times dcnops on the layers of a table, with Google Benchmark. bench/run sets it beside the peers.
 //
-// usage: dcnops_bench TABLE [ISA [THREADS]] [GOOGLE_BENCHMARK_OPTION...]
+// usage: dcnops_bench TABLE [ISA [THREADS [serve]]] [GOOGLE_BENCHMARK_OPTION...]
 //
 // Benchmarks are named LAYER/VARIANT. Each reports `best`, the seconds of its fastest call.
+// With `serve`, each line of input is a filter to run and to answer in JSON, so that the peers can
+// take their turns in between.
 #include <benchmark/benchmark.h>
 
 #include <algorithm>
 #include <chrono>
 #include <cstring>
 #include <fstream>
+#include <functional>
 #include <iostream>
 #include <map>
-#include <optional>
+#include <memory>
 #include <sstream>
 #include <stdexcept>
+#include <utility>
 
 #include "dcnops/isa.hpp"
 #include "dcnops/swish.hpp"
@@ -70,10 +74,10 @@ Row parse_row(const std::string& line) {
 }
 
 /// Returns the seconds of the fastest call.
-template <class Call>
-double time_calls(benchmark::State& state, Call call) {
+template <class Function>
+double time_calls(benchmark::State& state, Function call) {
   using Clock = std::chrono::steady_clock;
-  Status status = call();
+  Status status;
   Clock::duration best = Clock::duration::max();
   while (state.KeepRunning()) {
     const Clock::time_point start = Clock::now();
@@ -112,20 +116,22 @@ void time_copy(benchmark::State& state, const Machine& machine) {
   state.counters["bytes"] = static_cast<double>(from.span().size()) / best;
 }
 
+/// One call, with the tensors that it needs.
+using Call = std::function<Status()>;
+
 template <class T>
-void time_swish(benchmark::State& state, const Machine& machine, const Shape& shape) {
+Call swish_call(const Machine& machine, const Shape& shape) {
   const Tensor x(shape, {.is_half = sizeof(T) == 2}), y(shape, {.is_half = sizeof(T) == 2});
   x.fill([i = 0]() mutable { return static_cast<float>(++i % 1021 - 510) / 100; });
-  time_calls(state, [&] {
-    return swish(x.span<const T>(), y.span<T>(), 1, machine.executor, machine.isa);
-  });
+  return [=] { return swish(x.span<const T>(), y.span<T>(), 1, machine.executor, machine.isa); };
 }
 
-void time_layer(benchmark::State& state, const Machine& machine, const Layer& layer) {
-  const Prepared prepared = layer.prepare(machine.isa, machine.executor.tasks());
-  if (!prepared.status) return state.SkipWithError(prepared.status.message());
-  time_calls(state, [&] { return prepared.run(machine.executor); });
-  state.counters["workspace"] = static_cast<double>(prepared.workspace.span().size());
+Call layer_call(const Machine& machine, const Problem& problem, bool denormal) {
+  const auto layer = std::make_shared<Layer>(problem);
+  if (denormal) layer->input.fill([] { return 1e-40F; });
+  return [layer, machine, prepared = layer->prepare(machine.isa, machine.executor.tasks())] {
+    return prepared.status ? prepared.run(machine.executor) : prepared.status;
+  };
 }
 
 template <class Function>
@@ -135,28 +141,28 @@ void add(const std::string& name, Function function) {
       ->Unit(benchmark::kMillisecond);
 }
 
-/// Google Benchmark calls a function several times, and random data is slow to make.
-const Layer& cached_layer(const std::string& name, const Problem& problem, bool denormal) {
-  static std::string cached_name;
-  static std::optional<Layer> layer;
-  if (name != cached_name) {
-    cached_name = name;
-    layer.emplace(problem);
-    if (denormal) layer->input.fill([] { return 1e-40F; });
-  }
-  return *layer;
+/// Random data is slow to make, so a row's calls are kept until another row is timed.
+void add_variant(const std::string& row, const std::string& variant,
+                 const std::function<Call()>& make) {
+  add(row + "/" + variant, [=](benchmark::State& state) {
+    static std::string current;
+    static std::map<std::string, Call> calls;
+    if (std::exchange(current, row) != row) calls.clear();
+    Call& call = calls[variant];
+    if (!call) call = make();
+    time_calls(state, std::ref(call));
+  });
 }
 
 void add_variants(const Machine& machine, const Row& row) {
   const Problem& usual = row.problem;
   if (row.op == "swish") {
-    add(row.name + "/float", [=](auto& state) { time_swish<float>(state, machine, usual.input); });
-    add(row.name + "/half", [=](auto& state) { time_swish<half>(state, machine, usual.input); });
+    add_variant(row.name, "float", [=] { return swish_call<float>(machine, usual.input); });
+    add_variant(row.name, "half", [=] { return swish_call<half>(machine, usual.input); });
     return;
   }
   const auto add_layer = [&](const char* variant, const Problem& p, bool denormal = false) {
-    const std::string name = row.name + "/" + variant;
-    add(name, [=](auto& state) { time_layer(state, machine, cached_layer(name, p, denormal)); });
+    add_variant(row.name, variant, [=] { return layer_call(machine, p, denormal); });
   };
   add_layer("float", usual);
   add_layer("denormal", usual, true);
@@ -189,7 +195,15 @@ void run(const std::vector<std::string>& arguments) {
   std::string line;
   if (!std::getline(table, line)) throw std::runtime_error("cannot read " + arguments[0]);
   while (std::getline(table, line)) add_variants(machine, parse_row(line));
-  benchmark::RunSpecifiedBenchmarks();
+  if (arguments.size() < 4 || arguments[3] != "serve") {
+    benchmark::RunSpecifiedBenchmarks();
+    return;
+  }
+  while (std::getline(std::cin, line)) {
+    benchmark::JSONReporter reporter;
+    benchmark::RunSpecifiedBenchmarks(&reporter, line);
+    std::cout.flush();
+  }
 }
 
 }  // namespace
