@@ -148,6 +148,7 @@ void fuzz_plans(Data& data, Problem p, Isa isa) {
   };
   constexpr Layout nchw = Layout::nchw;
   if (p.op == Op::conv) {
+    p.kernel = {weights.h, weights.w};  // its kernel is that of the weights, spoiled or not
     const auto op = make_deform_conv<float, nchw>(p.conv_params(), weights, isa);
     require(!op || op->packed_bytes() >= 4 * weights.size(), "the packed weights fit");
     check(op->plan(p.input, tasks));
