@@ -32,8 +32,7 @@ template <class Visit>
 DCNOPS_INLINE void for_each_block(const Field& field, std::int64_t first, std::int64_t channels,
                                   Visit visit) noexcept {
   const Strides& s = field.strides;
-  const std::int64_t step = s.c * (field.is_half ? 2 : 4);
-  Field block{static_cast<char*>(field.data) + first / field.block * step,
+  Field block{static_cast<char*>(field.data) + bytes(field, first / field.block * s.c),
               field.shape,
               {s.n, 1, s.h, s.w},
               field.is_half,
@@ -43,7 +42,7 @@ DCNOPS_INLINE void for_each_block(const Field& field, std::int64_t first, std::i
     const std::int64_t count = smaller(field.block - inner, channels - done);
     visit(block, inner, done, count);
     if ((done += count) == channels) return;
-    block.data = static_cast<char*>(block.data) + step;
+    block.data = static_cast<char*>(block.data) + bytes(field, s.c);
   }
 }
 
