@@ -143,8 +143,9 @@ void fuzz_plans(Data& data, Problem p, Isa isa) {
   const auto check = [&](const auto& plan) {
     if (!plan) return;
     require(plan->output.size() == p.output_shape().size(), "a plan has the output's size");
-    require(plan->workspace_bytes <= 4 * p.input.size() + (std::size_t{1} << 20) * unsigned(tasks),
-            "a workspace is at most the input and 1 MiB for each task");
+    require(plan->workspace_bytes <=
+                4 * p.input.size() + 1'000'000 + std::size_t{600'000} * unsigned(tasks),
+            "a workspace is within its documented bound");
   };
   constexpr Layout nchw = Layout::nchw;
   if (p.op == Op::conv) {

@@ -110,5 +110,23 @@ TEST_CASE("The workspace is one image and under 1 MB per task, whatever the kern
   CHECK(bytes({3, 3}) == bytes({31, 31}));
 }
 
+TEST_CASE("Frames and widening keep the workspace within its documented bound") {
+  const auto check = [](const auto& op, const Shape& input, std::size_t element_bytes) {
+    const Result<Plan> plan = op->plan(input, 2);
+    REQUIRE(plan);
+    CHECK(plan->workspace_bytes <= input.size() * element_bytes + 1'000'000 + 2 * 600'000);
+  };
+  for (const Index c : {3, 64, 510, 4096}) {
+    for (const Size2 map : {Size2{1, 9000}, {4, 4000}, {7, 7}, {30, 30}, {5000, 3}, {900, 900}}) {
+      const Shape input{1, c, map.h, map.w};
+      const Shape weights{2000, c, 1, 1};
+      CAPTURE(c, map.h, map.w);
+      check(make_deform_conv<float, Layout::nchw>({}, weights), input, 4);
+      check(make_deform_conv<half, Layout::nchw>({}, weights), input, 2);
+      check(make_dcn_v3<half>({.padding = {1, 1, 1, 1}}), input, 2);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace dcnops::test

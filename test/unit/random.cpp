@@ -45,7 +45,20 @@ TEST_CASE("Shapes beyond the random ones agree with the reference") {
       // More outputs than a task holds sums for.
       {.input = {1, 20, 2, 3}, .outputs = 1600, .kernel = k3, .padding = same, .bias = true},
       // Several chunks, slices and strips.
-      {.input = {1, 300, 5, 99}, .outputs = 3, .kernel = k3, .padding = same},
+      {.input = {1, 300, 5, 29}, .outputs = 3, .kernel = k3, .padding = same},
+      {.input = {1, 3, 5, 401}, .outputs = 3, .kernel = k3, .padding = same},
+      {.layout = Layout::nhwc, .input = {1, 8, 5, 99}, .outputs = 3, .kernel = k3, .padding = same},
+      // Slices that share their taps, until the width or the offset group changes.
+      {.input = {1, 276, 4, 5}, .outputs = 6, .kernel = k3, .groups = 3, .offset_groups = 2},
+      {.input = {1, 128, 5, 6}, .outputs = 128, .kernel = k3, .padding = same, .groups = 32},
+      // Too thin for a frame, and with rows longer than one task's copy.
+      {.input = {1, 10, 2, 700}, .outputs = 5, .kernel = k3, .padding = same},
+      {.input = {1, 10, 90, 1}, .outputs = 5, .kernel = k3, .padding = same},
+      {.op = Op::sample, .input = {1, 2, 5, 5000}, .grid = {5, 400}},
+      // So many channels that a frame would take too much memory.
+      {.precision = Precision::half, .input = {1, 9000, 7, 7}, .outputs = 2, .stride = {3, 3}},
+      // Large enough to be prefetched.
+      {.op = Op::sample, .input = {2, 16, 90, 90}, .grid = {150, 150}},
       {.input = {1, 8, 9, 9}, .outputs = 8, .kernel = {7, 7}, .padding = {3, 3, 3, 3}},
       {.input = {1, 128, 5, 6}, .outputs = 64, .kernel = k3, .padding = same, .offset_groups = 16},
       {.input = {1, 512, 5, 4}, .outputs = 512, .kernel = k3, .padding = same, .groups = 512},

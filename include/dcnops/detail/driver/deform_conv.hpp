@@ -52,13 +52,15 @@ inline Result<Routine> routine(const ConvSpec& spec, const Shape& input) noexcep
     return sum_routine(spec.kernels->depthwise, source.field, *output, source.offset_group_channels,
                        w.h * w.w);
   }
+  const std::int64_t panels = groups * divide_up(w.n / groups, spec.kernels->panel_outputs);
+  Routine dense{spec.kernels->dense, source, *output, panels, panels};
   // The packing fixes the slices, so planes are always copied.
   const std::int64_t samples = capped_product(output->h * output->w, w.h * w.w);
-  source.in_slabs =
-      spec.variant.planar ||
-      gains_from_copy(source.field, smaller(source.offset_group_channels, w.c), samples);
-  const std::int64_t panels = groups * divide_up(w.n / groups, spec.kernels->panel_outputs);
-  return Routine{spec.kernels->dense, source, *output, panels, panels};
+  if (spec.variant.planar ||
+      gains_from_copy(input, smaller(source.offset_group_channels, w.c), samples)) {
+    dense.use_slabs(Reach::local);
+  }
+  return dense;
 }
 
 /// Points are in row order, and each has (dy, dx).

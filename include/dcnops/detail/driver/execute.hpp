@@ -14,7 +14,9 @@ inline void copy_image(const Routine& routine, const Source& source, const Field
                        const Executor& executor) noexcept {
   const Shape& shape = source.field.shape;
   const std::int64_t pixels = shape.h * shape.w;
-  constexpr std::int64_t band = 512;
+  // Long runs stream best, and whole rows leave no odd ends.
+  std::int64_t band = smaller<std::int64_t>(pixels / (4 * executor.tasks()) + 256, 4096);
+  if (band > shape.w) band -= band % shape.w;
   share_items(executor, divide_up(pixels, band), workspace.cursors(), [&](std::int64_t item, int) {
     const std::int64_t first = item * band;
     const auto count = static_cast<int>(smaller(band, pixels - first));
@@ -52,7 +54,7 @@ inline void reduce(const Routine& routine, const Job& job, Range images, Range p
 inline void copy_and_reduce(const Routine& routine, Job job, const Workspace& workspace,
                             const Executor& executor) noexcept {
   Source source = job.source;
-  const Field slabs{workspace.slabs(), source.field.shape, {}, routine.half_slabs(), false, 1};
+  const Field slabs{workspace.slabs(), source.field.shape, {}, routine.half_slabs, false, 1};
   for (std::int64_t image = 0; image < source.field.shape.n; ++image) {
     for (std::int64_t first = 0; first < routine.parts; first += routine.pass_parts) {
       const std::int64_t last = smaller(first + routine.pass_parts, routine.parts);
@@ -75,7 +77,7 @@ struct Operands {
 /// Checks that the pixels and rows of a map that is sampled in place are 32-bit steps apart.
 inline Status check_step(const Operand& input, std::int64_t stride) noexcept {
   constexpr std::int64_t limit = std::int64_t{1} << 32;
-  const auto element = static_cast<std::int64_t>(input.element_bytes());
+  const std::int64_t element = element_bytes(input.field.is_half);
   if (stride < limit / element) return {};
   return error(StatusCode::too_large, input.buffer.name, ": rows and pixels must be less than ",
                limit / element, " elements apart, but are ", stride);
@@ -87,7 +89,7 @@ inline Status execute(const Routine& routine, Job job, const Operands& t,
   DCNOPS_TRY(check_tasks(executor.tasks()));
   if (routine.output.size() == 0) return {};
   const Field& input = t.input.field;
-  if (!routine.source.in_slabs) {
+  if (routine.source.storage == Storage::in_place) {
     if (input.shape.h > 1) DCNOPS_TRY(check_step(t.input, input.strides.h));
     if (input.shape.w > 1) DCNOPS_TRY(check_step(t.input, input.strides.w));
   }
@@ -107,7 +109,8 @@ inline Status execute(const Routine& routine, Job job, const Operands& t,
   job.pattern.offsets = t.offsets.field;
   job.pattern.weights = t.weights.field;
   job.output = t.output.field;
-  if (routine.source.in_slabs) {
+  job.streams = t.offsets.buffer.bytes + t.output.buffer.bytes > 3 * cached_bytes;
+  if (routine.source.storage != Storage::in_place) {
     copy_and_reduce(routine, job, workspace, executor);
   } else {
     reduce(routine, job, {0, input.shape.n}, {0, routine.parts}, workspace, executor);

@@ -48,8 +48,6 @@ struct Operand {
   Field field;
   bool is_output, is_sequence;
 
-  [[nodiscard]] std::size_t element_bytes() const noexcept { return field.is_half ? 2 : 4; }
-
   /// Whether an optional view was left at its default.
   [[nodiscard]] bool absent() const noexcept { return buffer.bytes == 0 && field.shape == Shape{}; }
 };
@@ -153,9 +151,8 @@ inline Status resolve(Operand& operand, const Shape& expected) noexcept {
                  " elements, but has shape ", expected, " and strides ", field.strides);
   }
   if (operand.is_output) DCNOPS_TRY(check_distinct(operand, axes));
-  const std::size_t bytes = to_size(elements) * operand.element_bytes();
-  DCNOPS_TRY(check_size(operand.buffer, bytes, operand.element_bytes()));
-  operand.buffer.bytes = bytes;
+  DCNOPS_TRY(check_size(operand.buffer, bytes(field, elements), bytes(field, 1)));
+  operand.buffer.bytes = bytes(field, elements);
   field.strides.w *= field.block;
   return {};
 }

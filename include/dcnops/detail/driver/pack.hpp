@@ -23,7 +23,8 @@ inline bool is_depthwise(const ConvSpec& spec) noexcept {
 /// How a dense layer's channels are sliced.
 inline Source dense_source(const ConvSpec& spec) noexcept {
   const std::int64_t channels = spec.weights.c * spec.params.groups;
-  return {{}, true, slice_channels, channels / spec.params.offset_groups, spec.weights.c};
+  return {
+      {}, Storage::in_place, slice_channels, channels / spec.params.offset_groups, spec.weights.c};
 }
 
 /// Everything that the order of the floats depends on, and where they start.
@@ -55,8 +56,6 @@ inline std::size_t packed_bytes(const ConvSpec& spec) noexcept {
 struct Unpacked {
   Buffer weights, bias;
   bool is_half;
-
-  [[nodiscard]] std::size_t element_bytes() const noexcept { return is_half ? 2 : 4; }
 };
 
 template <class T>
@@ -65,7 +64,8 @@ DCNOPS_INLINE Unpacked unpacked(std::span<const T> weights, std::span<const T> b
 }
 
 inline Status check_unpacked(const ConvSpec& spec, const Unpacked& from) noexcept {
-  const auto check = [element = from.element_bytes()](const Buffer& given, std::size_t count) {
+  const auto check = [element = to_size(element_bytes(from.is_half))](const Buffer& given,
+                                                                      std::size_t count) {
     if (given.bytes <= count * element) return check_size(given, count * element, element);
     return error(StatusCode::shape_mismatch, given.name, ": must have ", count,
                  " elements, but has ", given.bytes / element);
@@ -83,7 +83,7 @@ inline void pack_panel(const ConvSpec& spec, const Unpacked& from, std::int64_t 
   const auto transpose = [&](const Buffer& source, std::int64_t index, std::int64_t stride,
                              std::int64_t columns, float* rows, std::int64_t row_stride) {
     const auto* const first =
-        static_cast<const std::byte*>(source.data) + to_size(index) * from.element_bytes();
+        static_cast<const std::byte*>(source.data) + index * element_bytes(from.is_half);
     spec.kernels->transpose(first, from.is_half, stride, outputs, columns, rows, row_stride);
   };
   if (from.bias.bytes != 0) transpose(from.bias, first_output, 1, 1, to, width);

@@ -10,6 +10,9 @@ namespace dcnops::detail::inline DCNOPS_TARGET {
 /// What a core can count on finding in its caches again.
 inline constexpr std::int64_t cached_bytes = 1 << 20;
 
+/// Where an operator's samples fall: near their pixel, or anywhere on maps that a plan cannot see.
+enum class Reach { local, anywhere };
+
 /// How an operator runs on one input shape. It does not depend on strides, which a plan lacks.
 struct Routine {
   Reducer reducer;
@@ -17,40 +20,46 @@ struct Routine {
   Shape output;
   std::int64_t parts;       // of each tile
   std::int64_t pass_parts;  // that are copied and reduced in one pass over an image
+  bool half_slabs = false;
+  std::int64_t slab_bytes = 0;
 
-  [[nodiscard]] std::int64_t slab_elements() const noexcept {
-    if (!source.in_slabs) return 0;
-    const Shape& input = source.field.shape;
+  /// Has the input copied. A frame makes taps cheap, and floats spare the gather its conversions,
+  /// but the slabs may outgrow the image only by the allowance that the manual states.
+  void use_slabs(Reach reach) noexcept {
+    constexpr std::int64_t allowance = 1'000'000;
+    constexpr std::int64_t framed_limit = (std::int64_t{1} << 32) / (slice_channels * 4);
+    const Field& input = source.field;
+    const Shape& map = input.shape;
     const std::int64_t slice = smaller(source.max_width, source.offset_group_channels);
-    return (pass_parts == parts ? input.c : smaller(pass_parts * slice, input.c)) * input.h *
-           input.w;
+    const std::int64_t channels = pass_parts == parts ? map.c : smaller(pass_parts * slice, map.c);
+    const std::int64_t budget = map.c * map.h * map.w * element_bytes(input.is_half) + allowance;
+    const auto size = [&](Storage storage, bool is_half) {
+      return channels * slab_layout(map, storage).pixels * element_bytes(is_half);
+    };
+    const std::int64_t framed = slab_layout(map, Storage::framed_slabs).pixels;
+    const bool frame = reach == Reach::local &&
+                       framed < smaller(framed_limit, 2 * map.h * map.w + 64) &&
+                       size(Storage::framed_slabs, input.is_half) <= budget;
+    source.storage = frame ? Storage::framed_slabs : Storage::slabs;
+    half_slabs = size(source.storage, false) > budget;
+    slab_bytes = size(source.storage, half_slabs);
   }
 
-  /// Floats spare the gather its conversions, where the room for them is small change.
-  [[nodiscard]] bool half_slabs() const noexcept {
-    return source.field.is_half && 2 * slab_elements() > cached_bytes;
-  }
-
-  /// Planes stream best in long runs. But where each output pixel brings in much input, squarer
-  /// tiles sample less of it.
+  /// Planes stream best in long runs, and squarer tiles sample fewer pixels.
   [[nodiscard]] std::int64_t strip_width() const noexcept {
-    const Shape& input = source.field.shape;
-    const bool heavy = input.c * input.h * input.w / 256 >= output.h * output.w;
-    return source.field.planar && !heavy ? tile_pixels : tile_pixels / 3;
+    return source.field.planar ? 2 * tile_pixels : tile_pixels / 3;
   }
 };
 
-/// Whether channels-last input is worth a copy, which lets two or three leftover channels of a
-/// group be read as one vector, and converts half once for all the samples of a pixel.
-inline bool gains_from_copy(const Field& input, std::int64_t group_channels,
+/// Whether channels-last input is worth a copy: to read two or three leftover channels of a group
+/// as one vector, or because each pixel is sampled often and the copy stays in the outer cache.
+inline bool gains_from_copy(const Shape& input, std::int64_t group_channels,
                             std::int64_t samples) noexcept {
-  const std::int64_t pixels = input.shape.h * input.shape.w;
-  const bool widens = input.is_half && 2 * input.shape.c * pixels <= cached_bytes;
-  return (samples >= pixels / 16 && group_channels % 4 > 1) || (samples >= 4 * pixels && widens);
+  const std::int64_t pixels = input.h * input.w;
+  const bool stays_cached = input.c * pixels * 4 <= 4 * cached_bytes;
+  return (samples >= pixels / 16 && group_channels % 4 > 1) ||
+         (samples >= 4 * pixels && stays_cached);
 }
-
-/// Where an operator's samples fall: near their pixel, or anywhere on the map.
-enum class Reach { local, anywhere };
 
 /// The routine that adds up `points` samples per output pixel, in groups of `group_channels`.
 inline Routine sum_routine(const Reducer& reducer, const Field& input, const Shape& output,
@@ -65,18 +74,21 @@ inline Routine sum_routine(const Reducer& reducer, const Field& input, const Sha
   const bool in_passes = input.planar ? samples >= pixels / 16 && group_channels > 1
                                       : reach == Reach::anywhere && samples >= pixels / 4 &&
                                             larger(cached_channels, group_channels) < input.shape.c;
-  const bool copy = in_passes || (!input.planar && gains_from_copy(input, group_channels, samples));
+  const bool copy =
+      in_passes || (!input.planar && gains_from_copy(input.shape, group_channels, samples));
   std::int64_t width = input.planar && !copy ? 1 : slice_channels;
   if (input.planar && points == 1) {  // the copy is most of the work: staying cached is worth taps
     while (width > larger<std::int64_t>(cached_channels, 16)) width /= 2;
   }
   const std::int64_t slices = output.c / group_channels * divide_up(group_channels, width);
   const auto per_pass = larger<std::int64_t>(cached_channels / smaller(width, group_channels), 1);
-  return {reducer,
-          {input, copy, width, group_channels, output.c},
-          output,
-          slices,
-          in_passes ? smaller(per_pass, slices) : slices};
+  Routine routine{reducer,
+                  {input, Storage::in_place, width, group_channels, output.c},
+                  output,
+                  slices,
+                  in_passes ? smaller(per_pass, slices) : slices};
+  if (copy) routine.use_slabs(reach);
+  return routine;
 }
 
 }  // namespace dcnops::detail::inline DCNOPS_TARGET

@@ -33,7 +33,7 @@ class Workspace {
         round_up(reducer.scratch_bytes + to_size(max_parts_) * reducer.part_bytes, cache_line);
     scratch_ = to_size(tasks) * sizeof(Cursor);
     slabs_ = scratch_ + to_size(tasks) * task_bytes_;
-    slack_ = slabs_ + to_size(routine.slab_elements()) * (routine.half_slabs() ? 2 : 4);
+    slack_ = slabs_ + to_size(routine.slab_bytes);
   }
 
   /// With a line for alignment, and one of slack that the last slab's vectors may reach into.

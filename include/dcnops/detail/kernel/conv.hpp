@@ -13,7 +13,7 @@ namespace dcnops::detail::inline DCNOPS_TARGET {
 /// The sums of each panel follow it in memory.
 struct ConvScratch {
   TapMaker tap_maker;
-  Taps taps;
+  LineQueue queue;
   alignas(64) float columns[tile_pixels * column_stride];
 };
 
@@ -31,17 +31,11 @@ class PanelRange {
 
   void run() noexcept {
     const Source& source = job_.source;
-    const std::int64_t end = (group_ + 1) * source.group_channels;
-    for (std::int64_t channel = group_ * source.group_channels; channel < end;) {
-      const Slice slice = slice_at(source, tile_.image, channel);
-      for (std::int64_t point = 0; point < job_.pattern.points; ++point) {
-        if (gathered_ + slice.width > chunk_depth) multiply_chunk();
-        scratch_.tap_maker.make(slice, point, scratch_.taps);
-        gather<GatherColumns, T>(source, slice, scratch_.taps, tile_.pixels,
-                                 scratch_.columns + gathered_);
-        gathered_ += slice.width;
-      }
-      channel += slice.width;
+    for (std::int64_t done = 0; done < source.group_channels;) {
+      const Slice slice = slice_at(source, tile_.image, group_ * source.group_channels + done);
+      request_outputs(done, done + slice.width);
+      add_slice(slice);
+      done += slice.width;
     }
     multiply_chunk();
   }
@@ -66,9 +60,31 @@ class PanelRange {
 
   /// The weights that follow those of a panel, unless all are few enough to stay in cache.
   [[nodiscard]] const float* upcoming(std::int64_t index) const noexcept {
-    if (job_.output.shape.c * depth_ <= 32 * 1024) return nullptr;
+    if (job_.output.shape.c * depth_ <= 64 * 1024) return nullptr;
     if (index + 1 < last_) return panel(index + 1).weights(multiplied_);
     return panel(first_).weights((multiplied_ + gathered_) % depth_);
+  }
+
+  /// Each range of input channels asks for its share of the output's lines.
+  void request_outputs(std::int64_t first_channel, std::int64_t last_channel) noexcept {
+    const std::int64_t first = first_ * panel_outputs;
+    const std::int64_t count = smaller(last_ * panel_outputs, outputs_) - first;
+    const std::int64_t begin = count * first_channel / job_.source.group_channels;
+    const std::int64_t end = count * last_channel / job_.source.group_channels;
+    request_tile(scratch_.queue, job_.output, tile_, group_ * outputs_ + first + begin,
+                 end - begin);
+  }
+
+  void add_slice(const Slice& slice) noexcept {
+    for (std::int64_t point = 0; point < job_.pattern.points;) {
+      if (gathered_ + slice.width > chunk_depth) multiply_chunk();
+      const int room = smaller((chunk_depth - gathered_) / slice.width, TapMaker::max_points);
+      const auto count = static_cast<int>(smaller<std::int64_t>(room, job_.pattern.points - point));
+      gather<GatherColumns, T>(job_.source, slice, scratch_.tap_maker.make(slice, point, count),
+                               slice.width, scratch_.columns + gathered_);
+      gathered_ += count * slice.width;
+      point += count;
+    }
   }
 
   void multiply_chunk() noexcept {
@@ -78,10 +94,9 @@ class PanelRange {
     for (std::int64_t index = first_; index < last_; ++index) {
       const Panel p = panel(index);
       const Rows<const float> initial{is_first ? p.bias : sums, is_first ? 0 : p.width};
-      if (is_last) prefetch_tile(job_.output, tile_, p.first_output, p.outputs);
-      multiply(
-          {scratch_.columns, p.weights(multiplied_), initial, sums, gathered_, upcoming(index)},
-          tile_.pixels, p.width);
+      multiply({scratch_.columns, p.weights(multiplied_), initial, sums, gathered_, upcoming(index),
+                &scratch_.queue},
+               tile_.pixels, p.width);
       if (is_last) write_output<T>(job_, tile_, {sums, p.width}, p.first_output, p.outputs);
       if (!is_first || !is_last) sums += tile_pixels * panel_outputs;
     }
@@ -103,7 +118,8 @@ class PanelRange {
 template <class T>
 void convolve(const Job& job, const Work& work, std::byte* memory) noexcept {
   auto& scratch = *reinterpret_cast<ConvScratch*>(memory);
-  scratch.tap_maker.reset(job, work);
+  scratch.queue.reset(true);
+  scratch.tap_maker.reset(job, work, scratch.queue);
   const std::int64_t panels = divide_up(PanelRange<T>::group_outputs(job), panel_outputs);
   for (std::int64_t group = work.first / panels; group * panels < work.last; ++group) {
     const std::int64_t first = larger<std::int64_t>(work.first - group * panels, 0);

@@ -12,12 +12,11 @@ namespace dcnops::detail::inline DCNOPS_TARGET {
 
 /// `Count` vectors of `Width` channels, for each of a few pixels. A narrow piece takes more pixels,
 /// so that it has as many independent sums. Taps exist for whole vectors of pixels.
-template <class T, int Width, int Count>
+template <int Width, int Count>
 struct Piece {
-  using Element = T;  // of the source
   static constexpr int width = Width;
   static constexpr int count = Count;
-  static constexpr int pixels = smaller(lanes, 4 / Count);
+  static constexpr int pixels = smaller(lanes, larger(4 / Count, 1));
 
   /// Calls `visit(vector, pixel, channel)` for each vector.
   template <class Visit>
@@ -42,16 +41,15 @@ struct Piece {
 
 enum class Blend { replace, add };
 
-/// Blends the samples of the piece that starts at this pixel and at this channel of the slice.
-template <Blend Mode, class P>
-DCNOPS_INLINE void blend(const Taps& taps, std::int64_t pixel, std::int64_t channel,
+/// Blends the samples of the piece that starts at this pixel.
+template <Blend Mode, class Corners, class P>
+DCNOPS_INLINE void blend(const Taps& taps, const Corners& corners, std::int64_t pixel,
                          P& piece) noexcept {
   DCNOPS_UNROLL
   for (int k = 0; k < 4; ++k) {
     DCNOPS_UNROLL
     for (int p = 0; p < P::pixels; ++p) {
-      const auto address = static_cast<std::uintptr_t>(taps.corner[k][pixel + p]);
-      const auto* const corner = reinterpret_cast<const typename P::Element*>(address) + channel;
+      const auto* const corner = corners.at(taps, k, pixel + p);
       const Floats<P::width> weight(taps.weight[k][pixel + p]);
       DCNOPS_UNROLL
       for (int v = 0; v < P::count; ++v) {
@@ -63,23 +61,22 @@ DCNOPS_INLINE void blend(const Taps& taps, std::int64_t pixel, std::int64_t chan
   }
 }
 
-/// Covers `width` channels with as few pieces as possible: `Kernel::run<Piece>(channel, args...)`.
-template <class Kernel, class T, int Width = lanes, class... Args>
-DCNOPS_INLINE void for_each_piece(int channel, int width, const Args&... args) noexcept {
-  if constexpr (Width == lanes) {
-    for (; width - channel >= 4 * Width; channel += 4 * Width) {
-      Kernel::template run<Piece<T, Width, 4>>(channel, args...);
-    }
+/// Covers channels [first, last) with as few pieces as possible, by calling
+/// `Kernel::run<Piece>(corners, channel, args...)`. It goes backwards, so that surplus lanes at the
+/// end of a sample cannot land on channels of the next that are already done.
+template <class Kernel, class Corners, int Width = lanes,
+          int Count = smaller(8, slice_channels / lanes), class... Args>
+DCNOPS_INLINE void for_each_piece(const Slice& slice, int first, int last,
+                                  const Args&... args) noexcept {
+  int channel = last - (last - first) % (Count * Width);
+  if constexpr (Count * Width > 1) {
+    constexpr int width = Count > 1 ? Width : narrower(Width);
+    if (channel < last)
+      for_each_piece<Kernel, Corners, width, larger(Count / 2, 1)>(slice, channel, last, args...);
   }
-  const int count = (width - channel) / Width;
-  if (count == 1) Kernel::template run<Piece<T, Width, 1>>(channel, args...);
-  if constexpr (Width == (Width > 1 ? lanes : 1)) {  // the widths between occur at most once
-    if (count == 2) Kernel::template run<Piece<T, Width, 2>>(channel, args...);
-    if (count == 3) Kernel::template run<Piece<T, Width, 3>>(channel, args...);
-  }
-  if constexpr (Width > 1) {
-    channel += count * Width;
-    if (channel < width) for_each_piece<Kernel, T, narrower(Width)>(channel, width, args...);
+  while (channel > first) {
+    channel -= Count * Width;
+    Kernel::template run<Piece<Width, Count>>(Corners(slice, channel), channel, args...);
   }
 }
 
@@ -87,7 +84,7 @@ DCNOPS_INLINE void for_each_piece(int channel, int width, const Args&... args) n
 /// its odd channels take one vector; the surplus lanes are overwritten or ignored.
 inline int gathered_width(const Source& source, const Slice& slice) noexcept {
   const int tail = slice.width % lanes;
-  if (!source.in_slabs || tail <= 1) return slice.width;
+  if (source.storage == Storage::in_place || tail <= 1) return slice.width;
   int padded = 4;
   while (padded < tail) padded *= 2;
   return slice.width - tail + padded;
@@ -96,22 +93,30 @@ inline int gathered_width(const Source& source, const Slice& slice) noexcept {
 /// Runs `Kernel` over a slice of an operator on `T`, whose slabs may have been widened to float.
 template <class Kernel, class T, class... Args>
 DCNOPS_INLINE void gather(const Source& source, const Slice& slice, const Args&... args) noexcept {
-  const int width = gathered_width(source, slice);
   if constexpr (std::is_same_v<T, half>) {
-    if (source.field.is_half) return for_each_piece<Kernel, half>(0, width, args...);
+    if (!source.field.is_half) return gather<Kernel, float>(source, slice, args...);
   }
-  for_each_piece<Kernel, float>(0, width, args...);
+  const int width = gathered_width(source, slice);
+  if (source.storage == Storage::framed_slabs) {
+    return for_each_piece<Kernel, FramedCorners<T>>(slice, 0, width, args...);
+  }
+  for_each_piece<Kernel, OpenCorners<T>>(slice, 0, width, args...);
 }
 
-/// Writes each pixel's sample to its row of the columns.
+/// Writes each pixel's samples side by side in its row of the columns. Going pixel by pixel keeps
+/// the corners that neighbours share in the first-level cache.
 struct GatherColumns {
-  template <class P>
-  DCNOPS_NOINLINE static void run(int channel, const Taps& taps, int pixels,
-                                  float* columns) noexcept {
-    for (std::int64_t pixel = 0; pixel < pixels; pixel += P::pixels) {
-      P samples;
-      blend<Blend::replace>(taps, pixel, channel, samples);
-      samples.store(columns + pixel * column_stride + channel, column_stride);
+  template <class P, class Corners>
+  DCNOPS_NOINLINE static void run(const Corners corners, int channel, const TapRange range,
+                                  int width, float* columns) noexcept {
+    for (std::int64_t pixel = 0; pixel < range.pixels; pixel += P::pixels) {
+      float* column = columns + pixel * column_stride + channel;
+      for (const Taps* taps = range.taps; taps != range.taps + range.points;
+           ++taps, column += width) {
+        P samples;
+        blend<Blend::replace>(*taps, corners, pixel, samples);
+        samples.store(column, column_stride);
+      }
     }
   }
 };

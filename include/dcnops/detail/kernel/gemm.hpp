@@ -1,15 +1,17 @@
 // Step 3 of v1 and v2: gathered columns times packed weights, vectorised across outputs.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <type_traits>
 
-#include "dcnops/detail/kernel/blocks.hpp"
+#include "dcnops/detail/kernel/lookahead.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 
-/// Columns are multiplied once this many have been gathered.
-inline constexpr int chunk_depth = 144;
+/// Columns are multiplied once this many have been gathered. Their weights fit the first-level
+/// cache.
+inline constexpr int chunk_depth = kernel_isa == Isa::avx512 ? 144 : 192;
 inline constexpr int column_stride = chunk_depth + max_lanes;
 
 /// Vectors of outputs in a full panel.
@@ -22,6 +24,9 @@ constexpr int register_rows(int vectors) noexcept {
   return smaller(accumulators / vectors, kernel_isa == Isa::neon ? 8 : 12);
 }
 
+/// Multiply-adds for each prefetched line: a pace that main memory can keep up.
+inline constexpr int products_per_line = 96;
+
 /// The operands of sums = initial + columns * weights, for one panel.
 struct Product {
   const float* columns;       // [pixel][column_stride]
@@ -30,6 +35,7 @@ struct Product {
   float* sums;                // [pixel][outputs]
   int depth;
   const float* upcoming;  // the next product's weights, to fetch meanwhile; or null
+  LineQueue* queue;       // also to fetch meanwhile
 };
 
 /// The first rows of a tile each ask for a share of the upcoming weights, so that the requests
@@ -66,6 +72,25 @@ DCNOPS_INLINE void add_products(Sums& sums, const float* weights, const Sample* 
   }
 }
 
+template <class Sums>
+DCNOPS_INLINE void add_four_columns(Sums& sums, const float* weights,
+                                    const float* column) noexcept {
+  constexpr std::ptrdiff_t outputs = int{std::extent_v<Sums, 1>} * lanes;
+  if constexpr (kernel_isa == Isa::neon) {  // one load serves them all
+    Floats<> samples[std::extent_v<Sums, 0>];
+    DCNOPS_UNROLL
+    for (int r = 0; r < int{std::extent_v<Sums, 0>}; ++r)
+      samples[r] = load(column + r * column_stride);
+    add_products<0>(sums, weights, samples);
+    add_products<1>(sums, weights + outputs, samples);
+    add_products<2>(sums, weights + 2 * outputs, samples);
+    add_products<3>(sums, weights + 3 * outputs, samples);
+  } else {
+    DCNOPS_UNROLL
+    for (int i = 0; i < 4; ++i) add_products(sums, weights + i * outputs, column + i);
+  }
+}
+
 template <int Height, int Vectors>
 DCNOPS_INLINE void multiply_rows(const Product& product, std::int64_t row) noexcept {
   using V = Floats<>;
@@ -81,15 +106,10 @@ DCNOPS_INLINE void multiply_rows(const Product& product, std::int64_t row) noexc
   const float* column = product.columns + row * column_stride;
   const float* const end = column + product.depth;
   const float* weights = product.weights;
-  if constexpr (kernel_isa == Isa::neon) {  // one load serves four columns
-    for (; end - column >= 4; column += 4, weights += 4 * outputs) {
-      V samples[static_cast<std::size_t>(Height)];
-      DCNOPS_UNROLL
-      for (int r = 0; r < Height; ++r) samples[r] = load(column + r * column_stride);
-      add_products<0>(sums, weights, samples);
-      add_products<1>(sums, weights + outputs, samples);
-      add_products<2>(sums, weights + 2 * outputs, samples);
-      add_products<3>(sums, weights + 3 * outputs, samples);
+  if constexpr (lanes > 1 && Height == register_rows(Vectors)) {  // the others only do leftovers
+    for (const float* const last = end - product.depth % 4; column != last;
+         column += 4, weights += 4 * outputs) {
+      add_four_columns(sums, weights, column);
     }
   }
   for (; column != end; ++column, weights += outputs) add_products(sums, weights, column);
@@ -107,6 +127,7 @@ template <int Vectors, int Height = register_rows(Vectors)>
 DCNOPS_NOINLINE void multiply_from(const Product product, int row, int pixels) noexcept {
   for (; row + Height <= pixels; row += Height) {
     prefetch_weights<Height, Vectors * lanes>(product, row);
+    product.queue->fetch(product.depth * Height * Vectors / products_per_line + 1);
     multiply_rows<Height, Vectors>(product, row);
   }
   if constexpr (Height > 1) {

@@ -25,11 +25,14 @@ struct Field {
   int block;    // above 1, a planar output's plane holds this many channels, channels-last
 };
 
-/// The sampled input: the caller's tensor, or a copy of one image in slabs. A slab is one slice of
-/// channels, channels-last and dense.
+/// Where samples are read. A slab is a dense, channels-last copy of one slice of an image's
+/// channels. A frame of zeros around its map makes every sample a 2 x 2 block.
+enum class Storage { in_place, slabs, framed_slabs };
+
+/// The sampled input.
 struct Source {
   Field field;
-  bool in_slabs;
+  Storage storage;
   // A slice has at most `max_width` channels and crosses no multiple of either group size.
   std::int64_t max_width, offset_group_channels, group_channels;
   std::int64_t slabs_begin = 0, slabs_end = 0;  // the channels that the slabs hold
@@ -79,6 +82,7 @@ struct Job {
   const float* packed = nullptr;  // the weights, if it has any
   Field output{};
   ActivationJob activation{};
+  bool streams = false;  // the offsets and the output outgrow the caches
 };
 
 /// Consecutive pixels, in row order, of the strip of columns [left, left + width).

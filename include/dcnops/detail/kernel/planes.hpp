@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "dcnops/detail/kernel/layout.hpp"
+#include "dcnops/detail/kernel/lookahead.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 
@@ -17,7 +17,8 @@ class PlaneCache {
   /// Planes fewer than this many channels apart never evict each other.
   static constexpr int reach = (slots - 1) * block_channels;
 
-  void reset(const Field& field, const Work& work) noexcept {
+  void reset(const Field& field, const Work& work, LineQueue& queue) noexcept {
+    queue_ = &queue;
     field_ = &field;
     work_ = &work;
     for (std::int64_t& block : blocks_) block = -1;
@@ -46,13 +47,14 @@ class PlaneCache {
       read_tile<Into::planes, float>(*field_, tile, first, channels, planes);
     }
     blocks_[slot] = block;
-    prefetch_tile(*field_, work_->next, first, channels);
+    request_tile(*queue_, *field_, work_->next, first, channels);
   }
 
   alignas(64) float planes_[slots][block_channels][tile_pixels];
   std::int64_t blocks_[slots];
   const Field* field_;
   const Work* work_;
+  LineQueue* queue_;
 };
 
 }  // namespace dcnops::detail::inline DCNOPS_TARGET

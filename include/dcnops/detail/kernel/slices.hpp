@@ -28,8 +28,13 @@ DCNOPS_INLINE constexpr T round_up(T a, std::type_identity_t<T> b) noexcept {
   return divide_up(a, b) * b;
 }
 
+DCNOPS_INLINE constexpr std::int64_t element_bytes(bool is_half) noexcept {
+  return is_half ? 2 : 4;
+}
+
 DCNOPS_INLINE std::size_t bytes(const Field& field, std::int64_t elements) noexcept {
-  return static_cast<std::size_t>(elements) * (field.is_half ? 2 : 4);
+  return static_cast<std::size_t>(elements) *
+         static_cast<std::size_t>(element_bytes(field.is_half));
 }
 
 /// The width of the slice that starts at channel `first`.
@@ -45,12 +50,25 @@ inline std::int64_t slice_start(const Source& source, std::int64_t slice) noexce
   return slice / per_group * source.offset_group_channels + slice % per_group * source.max_width;
 }
 
+/// Where the map lies in a slab, in pixels. One row's right margin is the next row's left.
+struct SlabLayout {
+  static constexpr int frame = 2;  // both corners of a sample may be outside
+
+  std::int64_t pitch, origin, pixels;
+};
+
+inline SlabLayout slab_layout(const Shape& map, Storage storage) noexcept {
+  const std::int64_t frame = storage == Storage::framed_slabs ? SlabLayout::frame : 0;
+  const std::int64_t pitch = map.w + frame;
+  return {pitch, frame * pitch + frame, (map.h + 2 * frame) * pitch + frame};
+}
+
 /// Channels of one image that share their taps and are adjacent in memory.
 struct Slice {
   std::int64_t first;
   int width;
   std::int64_t offset_group;
-  std::uint64_t address;
+  std::uint64_t address;  // of the map's first pixel
   std::uint32_t pixel_bytes;
   std::uint32_t row_bytes;  // 0 where rows follow each other without a gap
 };
@@ -59,8 +77,13 @@ inline Slice slice_at(const Source& source, std::int64_t image, std::int64_t fir
   const Field& field = source.field;
   const int width = slice_width(source, first);
   Strides strides = field.strides;
-  if (source.in_slabs) strides = {0, field.shape.h * field.shape.w, 0, width};
-  const std::int64_t index = image * strides.n + (first - source.slabs_begin) * strides.c;
+  std::int64_t index = image * strides.n + first * strides.c;
+  if (source.storage != Storage::in_place) {
+    const SlabLayout slab = slab_layout(field.shape, source.storage);
+    strides.w = width;
+    strides.h = source.storage == Storage::framed_slabs ? slab.pitch * width : 0;
+    index = (first - source.slabs_begin) * slab.pixels + slab.origin * width;
+  }
   return {first,
           width,
           first / source.offset_group_channels,

@@ -9,41 +9,41 @@
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 
-/// Points whose samples are added up in registers.
-inline constexpr int chunk_points = 5;
-
 struct SumScratch {
   TapMaker tap_maker;
-  Taps taps[chunk_points];
+  LineQueue queue;
   alignas(64) float sums[tile_pixels * (slice_channels + max_lanes)];
 };
 
 /// The operands of sums = initial + the samples of a few points, for one slice.
 struct Summation {
-  const Taps* taps;
-  int points, pixels;
+  TapRange range;
   Rows<const float> factors;  // of a depthwise layer: [point][channel]
   Rows<const float> initial;  // the bias or zeros, with stride 0, or the sums so far
   Rows<float> sums;
+  LineQueue* queue;  // to fetch meanwhile; or null
 };
 
 template <bool Depthwise>
 struct AddSamples {
-  template <class P>
-  DCNOPS_NOINLINE static void run(int channel, const Summation s) noexcept {
-    for (std::int64_t pixel = 0; pixel < s.pixels; pixel += P::pixels) {
+  template <class P, class Corners>
+  DCNOPS_NOINLINE static void run(const Corners corners, int channel, const Summation s) noexcept {
+    // A sum has little arithmetic to hide behind, so its pace is near that of main memory.
+    const int lines = P::pixels * P::count * s.range.points / 5 + 1;
+    for (std::int64_t pixel = 0; pixel < s.range.pixels; pixel += P::pixels) {
+      if (s.queue != nullptr) s.queue->fetch(lines);
       P total;
       total.load_from(s.initial.at(pixel, channel), s.initial.stride);
-      for (int point = 0; point < s.points; ++point) {
+      for (int point = 0; point < s.range.points; ++point) {
         if constexpr (Depthwise) {
           P samples;
-          blend<Blend::replace>(s.taps[point], pixel, channel, samples);
+          blend<Blend::replace>(s.range.taps[point], corners, pixel, samples);
           total.for_each([&](auto& sum, int p, int c) {
             const auto factors = load<P::width>(s.factors.at(point, channel + c));
             sum = mul_add(samples.vectors[p][c / P::width], factors, sum);
           });
         } else {
-          blend<Blend::add>(s.taps[point], pixel, channel, total);
+          blend<Blend::add>(s.range.taps[point], corners, pixel, total);
         }
       }
       total.store(s.sums.at(pixel, channel), s.sums.stride);
@@ -52,18 +52,16 @@ struct AddSamples {
 };
 
 template <class T, bool Depthwise>
-void sum_slice(const Job& job, const Slice& slice, int pixels, SumScratch& scratch,
-               Rows<float> sums) noexcept {
+void sum_slice(const Job& job, const Slice& slice, SumScratch& scratch, Rows<float> sums) noexcept {
   const std::int64_t points = job.pattern.points;
   const std::int64_t channels = job.output.shape.c;
   const float* const bias = Depthwise ? job.packed + slice.first : zeros;
-  Summation summation{scratch.taps, 0, pixels, {bias, channels}, {bias, 0}, sums};
-  for (std::int64_t first = 0; first < points; first += summation.points) {
+  Summation summation{
+      {}, {bias, channels}, {bias, 0}, sums, job.streams ? &scratch.queue : nullptr};
+  for (std::int64_t first = 0; first < points; first += summation.range.points) {
     const std::int64_t rest = points - first;
-    summation.points = static_cast<int>(divide_up(rest, divide_up(rest, chunk_points)));
-    for (int i = 0; i < summation.points; ++i) {
-      scratch.tap_maker.make(slice, first + i, scratch.taps[i]);
-    }
+    const auto count = static_cast<int>(divide_up(rest, divide_up(rest, TapMaker::max_points)));
+    summation.range = scratch.tap_maker.make(slice, first, count);
     if constexpr (Depthwise) summation.factors.data = bias + (1 + first) * channels;
     gather<AddSamples<Depthwise>, T>(job.source, slice, summation);
     summation.initial = {sums.data, sums.stride};
@@ -74,7 +72,8 @@ void sum_slice(const Job& job, const Slice& slice, int pixels, SumScratch& scrat
 template <class T, bool Depthwise>
 void sum_samples(const Job& job, const Work& work, std::byte* memory) noexcept {
   auto& scratch = *reinterpret_cast<SumScratch*>(memory);
-  scratch.tap_maker.reset(job, work);
+  scratch.queue.reset(job.streams);
+  scratch.tap_maker.reset(job, work, scratch.queue);
   const Source& source = job.source;
   const std::int64_t group = source.offset_group_channels;
   const std::int64_t end = slice_start(source, work.last);
@@ -82,13 +81,13 @@ void sum_samples(const Job& job, const Work& work, std::byte* memory) noexcept {
     const auto room = smaller<std::int64_t>(slice_channels, end - first);
     const std::int64_t surplus = group % lanes == 0 ? 0 : lanes / 2;  // see gathered_width
     const Rows<float> sums{scratch.sums, round_up(room + surplus, lanes)};
-    prefetch_tile(job.output, work.tile, first, room);
+    request_tile(scratch.queue, job.output, work.tile, first, room);
     std::int64_t held = 0;
     while (held < room) {
       const Slice slice = slice_at(source, work.tile.image, first + held);
       if (held + slice.width > room) break;
-      sum_slice<T, Depthwise>(job, slice, work.tile.pixels, scratch,
-                              {sums.at(0, held), sums.stride});
+      request_new_rows(scratch.queue, job, slice, work);
+      sum_slice<T, Depthwise>(job, slice, scratch, {sums.at(0, held), sums.stride});
       held += slice.width;
     }
     write_output<T>(job, work.tile, sums, first, held);

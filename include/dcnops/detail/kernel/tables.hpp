@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "dcnops/detail/kernel/conv.hpp"
+#include "dcnops/detail/kernel/slabs.hpp"
 #include "dcnops/detail/kernel/sum.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET {

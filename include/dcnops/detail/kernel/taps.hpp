@@ -1,30 +1,21 @@
-// Step 1: coordinates become four corner addresses and four weights, vectorised across pixels.
+// Step 1: coordinates become four corners and their weights, vectorised across pixels.
 // This is the only step that knows the border.
 #pragma once
 
 #include <cstdint>
 
 #include "dcnops/detail/kernel/activation.hpp"
+#include "dcnops/detail/kernel/corners.hpp"
 #include "dcnops/detail/kernel/planes.hpp"
-#include "dcnops/detail/simd/address.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 
-/// One sampling point of each pixel of a tile.
-struct alignas(64) Taps {
-  std::uint64_t corner[4][tile_pixels];
-  float weight[4][tile_pixels];
-};
-
-/// A corner outside the map points here. Weight 0 on a real pixel would spread that pixel's NaN.
-alignas(64) inline constexpr float zeros[slice_channels] = {};
-
 /// Applies the border. A coordinate that contributes nothing, NaN included, moves to where all of
-/// its corners are outside.
+/// its corners are outside. Every result is within [-2, size], which a slab's frame covers.
 template <Border B>
 DCNOPS_INLINE Floats<> confine(Floats<> at, Floats<> size) noexcept {
   using V = Floats<>;
-  const V outside(-2);
+  const V outside(-SlabLayout::frame);
   if constexpr (B == Border::zero) {
     return select(at > V(-1), lesser(at, size), outside);
   } else if constexpr (B == Border::clamp_inside) {
@@ -34,43 +25,24 @@ DCNOPS_INLINE Floats<> confine(Floats<> at, Floats<> size) noexcept {
   }
 }
 
-/// Where a point's map lies in memory.
-struct Map {
-  std::uint64_t address;
-  std::uint32_t row_bytes, pixel_bytes;
-  std::uint32_t height, width;
+/// The taps of a few consecutive points, for the pixels of a tile.
+struct TapRange {
+  const Taps* taps;
+  int points, pixels;
 };
-
-/// Writes the corner addresses of half a vector of pixels, given the indices of the bottom right
-/// corners. The range tests are on integers, so they hold even under -ffast-math.
-template <class Indices>
-DCNOPS_INLINE void store_corners(Indices row, Indices column, const Map& map, Taps& taps,
-                                 int pixel) noexcept {
-  const auto top = below(row, 1, map.height);
-  const auto bottom = below(row, 0, map.height);
-  const auto left = below(column, 1, map.width);
-  const auto right = below(column, 0, map.width);
-  const Addresses missing(reinterpret_cast<std::uintptr_t>(zeros));
-  const Addresses lower =
-      Addresses(map.address) + scale(row, map.row_bytes) + scale(column, map.pixel_bytes);
-  const Addresses upper = lower - Addresses(map.row_bytes);
-  const Addresses step(map.pixel_bytes);
-  store_either(taps.corner[0] + pixel, top && left, upper - step, missing);
-  store_either(taps.corner[1] + pixel, top && right, upper, missing);
-  store_either(taps.corner[2] + pixel, bottom && left, lower - step, missing);
-  store_either(taps.corner[3] + pixel, bottom && right, lower, missing);
-}
 
 /// Makes the taps of one tile. It lives in a task's scratch memory.
 class TapMaker {
  public:
-  void reset(const Job& job, const Work& work) noexcept {
+  static constexpr int max_points = 9;  // in a TapRange
+
+  void reset(const Job& job, const Work& work, LineQueue& queue) noexcept {
     const Pattern& pattern = job.pattern;
     job_ = &job;
     pattern_ = &pattern;
     pixels_ = work.tile.pixels;
-    offsets_.reset(pattern.offsets, work);
-    own_weights_.reset(pattern.weights, work);
+    offsets_.reset(pattern.offsets, work, queue);
+    own_weights_.reset(pattern.weights, work, queue);
     // DCNv4 keeps both in one tensor, which is then read once.
     const bool together = pattern.offsets.data == pattern.weights.data &&
                           pattern.offsets.strides == pattern.weights.strides &&
@@ -78,20 +50,30 @@ class TapMaker {
                           pattern.offsets_per_group == pattern.weights_per_group &&
                           pattern.offsets_per_group <= PlaneCache::reach;
     weights_ = together ? &offsets_ : &own_weights_;
+    kept_ = {};
     described_ = -1;
     softmax_group_ = -1;
     place(work.tile);
     for (int i = 0; i < pixels_; i += lanes) store_to(weight_ + i, Floats<>(1));
   }
 
-  void make(const Slice& slice, std::int64_t index, Taps& taps) noexcept {
-    const float* const weight = weights(slice.offset_group, index);
-    switch (pattern_->border) {
-      case Border::zero: return make<Border::zero>(slice, point(index), weight, taps);
-      case Border::clamp: return make<Border::clamp>(slice, point(index), weight, taps);
-      case Border::clamp_inside:
-        return make<Border::clamp_inside>(slice, point(index), weight, taps);
+  /// The taps of points [first, first + count), which a slice asks for in order. Framed slabs of
+  /// one width and offset group have the same taps, so these are kept if all points fit.
+  TapRange make(const Slice& slice, std::int64_t first, int count) noexcept {
+    const bool framed = job_->source.storage == Storage::framed_slabs;
+    const bool keep = framed && pattern_->points <= max_points;
+    Taps* const taps = keep ? taps_ + first : taps_;
+    if (slice.offset_group != kept_.offset_group || slice.width != kept_.width) {
+      kept_ = {slice.offset_group, slice.width, 0};
     }
+    if (!keep || first + count > kept_.points) {
+      for (int i = 0; i < count; ++i) {
+        framed ? make_point<FramedMap>(slice, first + i, taps[i])
+               : make_point<OpenMap>(slice, first + i, taps[i]);
+      }
+      kept_.points = first + count;
+    }
+    return {taps, count, pixels_};
   }
 
  private:
@@ -168,15 +150,24 @@ class TapMaker {
     softmax_group_ = group;
   }
 
-  template <Border B>
-  void make(const Slice& slice, const Point point, const float* weight, Taps& taps) noexcept {
+  template <class Map>
+  DCNOPS_NOINLINE void make_point(const Slice& slice, std::int64_t index, Taps& taps) noexcept {
+    const float* const weight = weights(slice.offset_group, index);
+    switch (pattern_->border) {
+      case Border::zero: return locate<Map, Border::zero>(slice, point(index), weight, taps);
+      case Border::clamp: return locate<Map, Border::clamp>(slice, point(index), weight, taps);
+      case Border::clamp_inside:
+        return locate<Map, Border::clamp_inside>(slice, point(index), weight, taps);
+    }
+  }
+
+  template <class Map, Border B>
+  DCNOPS_INLINE void locate(const Slice& slice, const Point point, const float* weight,
+                            Taps& taps) noexcept {
     const std::int64_t first_channel = slice.offset_group * pattern_->offsets_per_group;
     const float* const offset_y = offsets_.plane(first_channel + point.y.channel);
     const float* const offset_x = offsets_.plane(first_channel + point.x.channel);
-    const auto width = static_cast<std::uint32_t>(point.x.size);
-    const Map map{slice.address + static_cast<std::uint64_t>(point.first_pixel) * slice.pixel_bytes,
-                  slice.row_bytes != 0 ? slice.row_bytes : width * slice.pixel_bytes,
-                  slice.pixel_bytes, static_cast<std::uint32_t>(point.y.size), width};
+    const Map map(slice, point);
     for (int i = 0, pixels = pixels_; i < pixels; i += lanes) {
       const V y = coordinate<B>(point.y, offset_y + i, base_y_ + i);
       const V x = coordinate<B>(point.x, offset_x + i, base_x_ + i);
@@ -190,13 +181,7 @@ class TapMaker {
       store_to(taps.weight[1] + i, upper * across);
       store_to(taps.weight[2] + i, lower * (V(1) - across));
       store_to(taps.weight[3] + i, lower * across);
-
-      const auto row = truncate(top + V(1));
-      const auto column = truncate(left + V(1));
-      store_corners(spread<0>(row), spread<0>(column), map, taps, i);
-      if constexpr (lanes > 1) {
-        store_corners(spread<1>(row), spread<1>(column), map, taps, i + address_lanes);
-      }
+      map.store(top, left, taps, i);
     }
   }
 
@@ -207,10 +192,14 @@ class TapMaker {
                       V(static_cast<float>(axis.size)));
   }
 
+  Taps taps_[max_points];
   PlaneCache offsets_, own_weights_;
   alignas(64) float base_y_[tile_pixels + max_lanes], base_x_[tile_pixels + max_lanes];
   alignas(64) float weight_[tile_pixels], peak_[tile_pixels], total_[tile_pixels];
   Point points_[described_points];
+  struct {
+    std::int64_t offset_group, width, points;
+  } kept_;
   const Job* job_;
   const Pattern* pattern_;
   PlaneCache* weights_;

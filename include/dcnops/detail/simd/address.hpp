@@ -32,7 +32,27 @@ DCNOPS_INLINE void store_either(std::uint64_t* to, bool first, std::uint64_t a,
   *to = first ? a : b;
 }
 
+DCNOPS_INLINE std::uint32_t as_unsigned(std::int32_t index) noexcept {
+  return static_cast<std::uint32_t>(index);
+}
+
+DCNOPS_INLINE void store_capped(std::uint32_t* to, std::uint32_t offset,
+                                std::uint32_t cap) noexcept {
+  *to = offset < cap ? offset : cap;
+}
+
 #ifndef XSIMD_NO_SUPPORTED_ARCHITECTURE
+
+template <class A>
+DCNOPS_INLINE xsimd::batch<std::uint32_t, A> as_unsigned(IntBatch<A> indices) noexcept {
+  return xsimd::bitwise_cast<std::uint32_t>(indices);
+}
+
+template <class A>
+DCNOPS_INLINE void store_capped(std::uint32_t* to, xsimd::batch<std::uint32_t, A> offsets,
+                                std::uint32_t cap) noexcept {
+  (xsimd::min)(offsets, xsimd::batch<std::uint32_t, A>(cap)).store_aligned(to);
+}
 
 template <int Part>
 struct Doubling {

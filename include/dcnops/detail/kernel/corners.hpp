@@ -1,0 +1,123 @@
+// The two ways to address a sample's corners. In each, a Map writes what its Corners read.
+#pragma once
+
+#include <cstdint>
+
+#include "dcnops/detail/kernel/slices.hpp"
+#include "dcnops/detail/simd/address.hpp"
+
+namespace dcnops::detail::inline DCNOPS_TARGET {
+
+/// One sampling point of each pixel of a tile.
+struct alignas(64) Taps {
+  float weight[4][tile_pixels];
+  union {
+    std::uint32_t block[tile_pixels];      // framed: the slab's bytes before the top left corner
+    std::uint64_t corner[4][tile_pixels];  // open: each corner's address
+  };
+};
+
+/// A framed slab has every corner, so one offset finds all four.
+class FramedMap {
+ public:
+  FramedMap(const Slice& slice, const Point& point) noexcept
+      : row_bytes_(slice.row_bytes),
+        pixel_bytes_(slice.pixel_bytes),
+        origin_(SlabLayout::frame * (row_bytes_ + pixel_bytes_)),
+        last_(origin_ + static_cast<std::uint32_t>(point.y.size) * row_bytes_ +
+              static_cast<std::uint32_t>(point.x.size) * pixel_bytes_) {}
+
+  /// The cap changes nothing, unless -ffast-math has let a NaN through the border.
+  DCNOPS_INLINE void store(Floats<> top, Floats<> left, Taps& taps, int pixel) const noexcept {
+    const auto row = as_unsigned(truncate(top));
+    const auto column = as_unsigned(truncate(left));
+    store_capped(taps.block + pixel, row * row_bytes_ + column * pixel_bytes_ + origin_, last_);
+  }
+
+ private:
+  std::uint32_t row_bytes_, pixel_bytes_;
+  std::uint32_t origin_, last_;  // the blocks at (0, 0) and at (height, width)
+};
+
+template <class T>
+class FramedCorners {
+ public:
+  FramedCorners(const Slice& slice, int channel) noexcept {
+    const std::uintptr_t row = slice.row_bytes;
+    const std::uintptr_t pixel = slice.pixel_bytes;
+    first_[0] = static_cast<std::uintptr_t>(slice.address) - SlabLayout::frame * (row + pixel) +
+                static_cast<std::uintptr_t>(channel) * sizeof(T);
+    first_[1] = first_[0] + pixel;
+    first_[2] = first_[0] + row;
+    first_[3] = first_[2] + pixel;
+  }
+
+  DCNOPS_INLINE const T* at(const Taps& taps, int k, std::int64_t pixel) const noexcept {
+    return reinterpret_cast<const T*>(first_[k] + taps.block[pixel]);
+  }
+
+ private:
+  std::uintptr_t first_[4];  // the corners of the slab's first block
+};
+
+/// A corner outside an open map points here. Weight 0 on a real pixel would spread its NaN.
+alignas(64) inline constexpr float zeros[slice_channels] = {};
+
+/// Any other map is open: it has any size and strides, and nothing around it may be read.
+class OpenMap {
+ public:
+  OpenMap(const Slice& slice, const Point& point) noexcept
+      : address_(slice.address + static_cast<std::uint64_t>(point.first_pixel) * slice.pixel_bytes),
+        height_(static_cast<std::uint32_t>(point.y.size)),
+        width_(static_cast<std::uint32_t>(point.x.size)),
+        row_bytes_(slice.row_bytes != 0 ? slice.row_bytes : width_ * slice.pixel_bytes),
+        pixel_bytes_(slice.pixel_bytes) {}
+
+  DCNOPS_INLINE void store(Floats<> top, Floats<> left, Taps& taps, int pixel) const noexcept {
+    const auto row = truncate(top + Floats<>(1));
+    const auto column = truncate(left + Floats<>(1));
+    store_half(spread<0>(row), spread<0>(column), taps, pixel);
+    if constexpr (lanes > 1) {
+      store_half(spread<1>(row), spread<1>(column), taps, pixel + address_lanes);
+    }
+  }
+
+ private:
+  /// Takes the indices of the bottom right corners. The range tests are on integers, so they hold
+  /// even under -ffast-math.
+  template <class Indices>
+  DCNOPS_INLINE void store_half(Indices row, Indices column, Taps& taps, int pixel) const noexcept {
+    const auto top = below(row, 1, height_);
+    const auto bottom = below(row, 0, height_);
+    const auto left = below(column, 1, width_);
+    const auto right = below(column, 0, width_);
+    const Addresses missing(reinterpret_cast<std::uintptr_t>(zeros));
+    const Addresses lower =
+        Addresses(address_) + scale(row, row_bytes_) + scale(column, pixel_bytes_);
+    const Addresses upper = lower - Addresses(row_bytes_);
+    const Addresses step(pixel_bytes_);
+    store_either(taps.corner[0] + pixel, top && left, upper - step, missing);
+    store_either(taps.corner[1] + pixel, top && right, upper, missing);
+    store_either(taps.corner[2] + pixel, bottom && left, lower - step, missing);
+    store_either(taps.corner[3] + pixel, bottom && right, lower, missing);
+  }
+
+  std::uint64_t address_;
+  std::uint32_t height_, width_, row_bytes_, pixel_bytes_;
+};
+
+template <class T>
+class OpenCorners {
+ public:
+  OpenCorners(const Slice& /*slice*/, int channel) noexcept : channel_(channel) {}
+
+  DCNOPS_INLINE const T* at(const Taps& taps, int k, std::int64_t pixel) const noexcept {
+    const auto address = static_cast<std::uintptr_t>(taps.corner[k][pixel]);
+    return reinterpret_cast<const T*>(address) + channel_;
+  }
+
+ private:
+  std::int64_t channel_;
+};
+
+}  // namespace dcnops::detail::inline DCNOPS_TARGET
