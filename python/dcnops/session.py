@@ -3,6 +3,8 @@
 import os
 from typing import Any
 
+import onnx
+
 try:
     import onnxruntime
 except ModuleNotFoundError as error:
@@ -23,10 +25,13 @@ class InferenceSession(onnxruntime.InferenceSession):
 
     def __init__(
         self,
-        path_or_bytes: str | bytes | os.PathLike[str],
+        path_or_bytes: str | bytes | os.PathLike[str] | onnx.ModelProto,
         sess_options: onnxruntime.SessionOptions | None = None,
         *args: Any,
         **kwargs: Any,
     ) -> None:
         options = register(sess_options or onnxruntime.SessionOptions())
-        super().__init__(converted_source(path_or_bytes), options, *args, **kwargs)
+        source = converted_source(path_or_bytes)
+        if isinstance(source, onnx.ModelProto):  # such as the result of `convert`
+            source = source.SerializeToString()
+        super().__init__(source, options, *args, **kwargs)

@@ -10,7 +10,7 @@ from support import our_nodes
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs" / "models.md").read_text().partition("## Walk-through")[2]
 # The suite runs from the checkout, so no script of this name is installed.
-DEFINE_COMMAND = """dcnops() { python -c 'from dcnops.cli import main; main()' "$@"; }; """
+DEFINE_COMMAND = 'dcnops() { python -m dcnops "$@"; }; '
 
 
 def blocks(language):
