@@ -210,6 +210,8 @@ def _to_standard(editor: Editor, hints: Hints, opset: int | None) -> Editor:
         return editor
     if (opset or DEFORM_CONV_OPSET) >= DEFORM_CONV_OPSET:
         patterns.fuse(editor, [patterns.gather_web])
+    if opset is not None:
+        standard.require_opset(editor.graph, opset)
     editor = _at_opset(editor, opset or max(editor.opset, standard.preferred_opset(editor.graph)))
     standard.lower(editor)
     return editor

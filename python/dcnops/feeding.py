@@ -44,6 +44,8 @@ def make_feeds(
     model: onnx.ModelProto, inputs: Inputs, input_shapes: InputShapes | None
 ) -> dict[str, np.ndarray]:
     """An array for each input. With an image or nothing given, the rest are seeded noise."""
+    if not isinstance(inputs, Mapping | str | os.PathLike | None):
+        raise TypeError(f"inputs must be arrays by name, or a path, not {type(inputs).__name__}")
     graph = open_editor(model, input_shapes).graph
     values = fed_inputs(graph)
     if unusable := [v.name for v in values if not isinstance(v.type, ir.TensorType)]:
@@ -51,6 +53,9 @@ def make_feeds(
     if isinstance(inputs, Mapping) or is_archive(inputs):
         arrays = inputs if isinstance(inputs, Mapping) else read_archive(str(inputs))
         return {str(value.name): _saved(value, arrays) for value in values}
+    if inputs is not None and Path(inputs).suffix.lower() == ".npy":
+        names = ", ".join(str(value.name) for value in values)
+        raise ModelError(f"{inputs} names no input: use np.savez, with arrays named {names}")
     shapes, _ = bind_inputs(graph, 1, [DEFAULT_SIZE])
     random = np.random.default_rng(0)
     feeds = {str(value.name): _noise(value, shapes.get(value), random) for value in values}
@@ -125,7 +130,8 @@ def _picture(path: Path, value: ir.Value, shape: tuple[int, ...]) -> np.ndarray:
         with Image.open(path) as image:
             resized = image.convert("RGB" if shape[axis] == 3 else "L").resize((width, height))
     except (OSError, ValueError, Image.DecompressionBombError) as error:
-        raise ModelError(f"cannot read the image {path}: {summary(error)}") from None
+        cause = getattr(error, "strerror", None) or summary(error)
+        raise ModelError(f"cannot read the image {path}: {cause}") from None
     pixels = np.moveaxis(np.asarray(resized).reshape(1, height, width, -1), 3, axis)
     dtype = _dtype(value)
     return np.broadcast_to(pixels / 255 if dtype.kind == "f" else pixels, shape).astype(dtype)

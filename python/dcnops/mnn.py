@@ -36,6 +36,8 @@ _CONVERTER = "import sys, _tools; _tools.mnnconvert(sys.argv)"
 def convert(source: str | Path, target: str | Path) -> int:
     """Writes `target` whole or not at all, and returns the number of Plugin operators made."""
     source, target = Path(source), Path(target)
+    if not target.parent.is_dir():
+        raise ModelError(f"cannot write {target}: there is no folder {target.parent}")
     try:
         with tempfile.TemporaryDirectory(dir=target.parent) as folder:
             draft = Path(folder) / "model.mnn"

@@ -13,7 +13,7 @@ from dcnops.conversion import for_stock_runtime, open_editor, rewrite
 from dcnops.errors import ModelError
 from dcnops.graph import nodes
 from dcnops.graph.query import attributes, declared_shape, fed_inputs, name_of
-from dcnops.graph.shapes import InputShapes
+from dcnops.graph.shapes import InputShapes, fix_inputs
 from dcnops.loading import Source
 
 TOLERANCE = 1e-4
@@ -59,6 +59,8 @@ def verify(
     """
     if tolerance is not None and not 0 <= tolerance < math.inf:
         raise ModelError(f"the tolerance must be zero or more, not {tolerance}")
+    if isinstance(a, Mapping) or feeding.is_archive(a):
+        raise ModelError("the model comes first, and the saved outputs second")
     warnings: list[str] = []
     if isinstance(b, Mapping) or feeding.is_archive(b):
         saved = b if isinstance(b, Mapping) else feeding.read_archive(str(b))
@@ -68,7 +70,8 @@ def verify(
         reference, expected = None, {k: v for k, v in saved.items() if k not in feeds}
     else:
         models = [loading.load(a), loading.load(b)]
-        feeds = feeding.make_feeds(models[0], inputs, input_shapes or _fixed_sizes(models[1]))
+        input_shapes = input_shapes or _sizes_for_both(*models, loading.label(b))
+        feeds = feeding.make_feeds(models[0], inputs, input_shapes)
         reference, expected = _run(models[0], feeds, loading.label(a), warnings)
         model, actual = _run(models[1], feeds, loading.label(b), warnings)
 
@@ -82,6 +85,10 @@ def verify(
     first = None
     if not passed and reference is not None:
         first = _first_difference(reference, model, feeds, tolerance)
+    for name, pair in pairs.items():
+        wanted, found = (list(_numbers(side).shape) for side in pair)
+        if wanted != found:
+            warnings.append(f"output '{name}' has shape {found}, but the reference has {wanted}")
     warnings += [
         f"output '{name}' holds NaN or infinity"
         for name, (_, result) in pairs.items()
@@ -90,9 +97,16 @@ def verify(
     return Verification(passed, tolerance, outputs, first, warnings + _zero_offsets(model, feeds))
 
 
-def _fixed_sizes(model: onnx.ModelProto) -> InputShapes:
+def _sizes_for_both(reference: onnx.ModelProto, model: onnx.ModelProto, label: str) -> InputShapes:
+    """The sizes that `model` fixes, which `reference` may leave dynamic."""
     shapes = {str(v.name): declared_shape(v) for v in fed_inputs(open_editor(model).graph)}
-    return {name: shape for name, shape in shapes.items() if shape and 0 not in shape}
+    fixed = {name: shape for name, shape in shapes.items() if shape and 0 not in shape}
+    graph = open_editor(reference).graph
+    try:
+        fix_inputs(graph, fixed)
+    except ModelError as error:
+        raise ModelError(f"the reference does not take the inputs of {label}: {error}") from None
+    return fixed
 
 
 def _run(
@@ -140,6 +154,8 @@ def _pair(
     if len(actual) == len(expected) and set(actual).isdisjoint(expected):
         in_order = zip(expected.values(), actual.values(), strict=True)
         return dict(zip(actual, in_order, strict=True))
+    if not expected:
+        raise ModelError(f"the saved arrays hold only inputs: add {', '.join(actual)}")
     raise ModelError(f"the outputs differ: {', '.join(expected)} against {', '.join(actual)}")
 
 

@@ -75,6 +75,9 @@ def fix_inputs(graph: ir.Graph, shapes: InputShapes) -> None:
     The name "" stands for the only input, and a size of None leaves that axis as it is.
     """
     inputs = {str(value.name): value for value in fed_inputs(graph)}
+    if not isinstance(shapes, Mapping) or any(np.ndim(shape) != 1 for shape in shapes.values()):
+        example = {next(iter(inputs), "image"): (1, 3, 640, 640)}
+        raise ModelError(f"input_shapes must be like {example}, not {shapes!r}")
     symbols: dict[str, int] = {}
     for name, shape in shapes.items():
         value = next(iter(inputs.values())) if not name and len(inputs) == 1 else inputs.get(name)

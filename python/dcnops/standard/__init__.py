@@ -20,6 +20,16 @@ def preferred_opset(graph: ir.Graph) -> int:
     return GRID_SAMPLE_OPSET if types - {"Swish", "HardSwish"} else 0
 
 
+def require_opset(graph: ir.Graph, opset: int) -> None:
+    """Call it before a change of opset, which could fail on some other node first."""
+    for node in filter(nodes.is_ours, live_nodes(graph)):
+        if opset < GRID_SAMPLE_OPSET and node.op_type not in ("Swish", "HardSwish"):
+            raise ModelError(
+                f"'{name_of(node)}' has no standard form: "
+                f"GridSample needs opset {GRID_SAMPLE_OPSET}, not {opset}"
+            )
+
+
 def lower(editor: Editor) -> None:
     for node in filter(nodes.is_ours, live_nodes(editor.graph)):
         patch = Patch(editor, name_of(node))
@@ -38,8 +48,6 @@ def _lower(patch: Patch, node: ir.Node) -> ir.Value:
     if node.op_type in ("Swish", "HardSwish"):
         name = "swish" if node.op_type == "Swish" else "hard_swish"
         return activate(patch, roles["x"], dtype, name, settings.get("alpha"))
-    if patch.editor.opset < GRID_SAMPLE_OPSET:
-        raise Refusal(f"GridSample needs opset {GRID_SAMPLE_OPSET}, not {patch.editor.opset}")
     if node.op_type == "DeformableAttention":
         return attention.lower(patch, roles, settings, dtype)
 

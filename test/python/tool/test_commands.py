@@ -1,11 +1,13 @@
 import json
 import os
+import subprocess
+import sys
 
 import dcnops
 import numpy as np
 import onnx
 import pytest
-from dcnops import feeding
+from dcnops import feeding, mnn
 from PIL import Image
 
 from .building import Graph, assert_close, op_types, run
@@ -124,6 +126,57 @@ def test_verify_against_saved_outputs(command, path, foreign):
     np.savez(saved, logits=expected)
     result = command("verify", path, saved)
     assert result.exit_code == 2 and "input 'x' is not among the arrays: logits" in result.stderr
+
+
+def test_verify_names_a_mistake_in_the_saved_arrays(command, path, foreign):
+    feeds, saved = foreign[0].g.feeds, path.with_name("saved.npz")
+    np.savez(saved, **feeds, logits=foreign[0].expected()[0])
+    result = command("verify", path, saved)
+    assert result.exit_code == 1
+    assert "has shape [2, 6, 7, 9], but the reference has [6, 7, 9]" in result.stderr
+    assert "the model comes first" in command("verify", saved, path).stderr
+    np.savez(saved, **feeds)
+    assert "the saved arrays hold only inputs" in command("verify", path, saved).stderr
+    np.save(single := path.with_name("x.npy"), feeds["x"])
+    assert "with arrays named x, " in command("verify", path, path, "--input", single).stderr
+
+
+def test_verify_names_a_model_with_other_inputs(path):
+    with pytest.raises(dcnops.ModelError, match=r"not take the inputs of .*onnx: .* no input 'x'"):
+        dcnops.verify(stack(), path)
+
+
+@pytest.mark.parametrize("function", [dcnops.convert, dcnops.inspect, dcnops.bench])
+@pytest.mark.parametrize("shapes", [(1, 3, 8, 10), {"image": "1,3,8,10"}, {"image": 8}])
+def test_misshapen_input_shapes_are_not_blamed_on_the_model(function, shapes):
+    with pytest.raises(dcnops.ModelError, match=r"^input_shapes must be like \{'image': \("):
+        function(stack(), input_shapes=shapes)
+
+
+def test_inputs_need_names():
+    with pytest.raises(TypeError, match="arrays by name, or a path, not ndarray"):
+        dcnops.verify(stack(), stack(), inputs=np.zeros((1, 3, 8, 10)))
+
+
+def test_too_low_an_opset_is_blamed_on_grid_sample():
+    with pytest.raises(dcnops.ModelError, match="GridSample needs opset 16, not 11"):
+        dcnops.convert(stack(), target="standard", opset=11)
+
+
+def test_a_session_takes_what_convert_returns(foreign):
+    session = dcnops.InferenceSession(dcnops.convert(foreign[1]))
+    (result,) = session.run(None, foreign[0].g.feeds)
+    assert_close(result, np.maximum(foreign[0].expected(), 0))
+
+
+def test_the_mnn_converter_names_a_missing_folder(path):
+    with pytest.raises(dcnops.ModelError, match=r"there is no folder .*absent"):
+        mnn.convert(path, path.with_name("absent") / "model.mnn")
+
+
+def test_the_package_runs_as_the_command(path):
+    printed = subprocess.check_output([sys.executable, "-m", "dcnops", "inspect", path], text=True)
+    assert "MMCVModulatedDeformConv2d" in printed
 
 
 def test_verify_on_an_image(command, tmp_path):
