@@ -184,6 +184,8 @@ def test_what_cannot_be_exported_is_named_and_writes_nothing(stem):
         export(conv.eval(), [torch.zeros(2, 3, 5, 5)], stem)
     with pytest.raises(TypeError, match="sequence of tensors"):
         export(conv, image(3), stem)
+    with pytest.raises(FileNotFoundError, match="there is no folder"):
+        export(conv, [image(3)], stem / "model")
     with pytest.raises(RuntimeError, match=r"no ncnn layer for torch\.lgamma"):
         export(Unsupported().eval(), [image(3)], stem)
     assert not list(stem.parent.iterdir())

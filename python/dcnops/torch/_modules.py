@@ -57,6 +57,10 @@ class _SelfSteeredConv(DeformConv2d):
         self.conv_offset = nn.Conv2d(in_channels, taps * self._values_per_tap, *window)
         _zero(self.conv_offset)
 
+    def _predict(self, input: Tensor) -> Tensor:
+        _expect_channels(input, "N,C,H,W", self.in_channels)
+        return self.conv_offset(input)
+
 
 class DCNv1(_SelfSteeredConv):
     """A drop-in for nn.Conv2d, as mmcv's DeformConv2dPack. No bias by default."""
@@ -65,7 +69,7 @@ class DCNv1(_SelfSteeredConv):
     _has_bias_by_default = False
 
     def forward(self, input: Tensor) -> Tensor:  # type: ignore[override]
-        return super().forward(input, self.conv_offset(input))
+        return super().forward(input, self._predict(input))
 
 
 class DCNv2(_SelfSteeredConv):
@@ -76,7 +80,7 @@ class DCNv2(_SelfSteeredConv):
 
     def forward(self, input: Tensor) -> Tensor:  # type: ignore[override]
         taps = self.conv_offset.out_channels // 3
-        offset, logits = self.conv_offset(input).split([2 * taps, taps], 1)
+        offset, logits = self._predict(input).split([2 * taps, taps], 1)
         return super().forward(input, offset, logits.sigmoid())
 
 
@@ -179,6 +183,7 @@ class DCNv3(_GroupedLayer):
         _xavier(self.input_proj, self.output_proj)
 
     def forward(self, input: Tensor) -> Tensor:
+        _expect_channels(input, "N,H,W,C", self.input_proj.in_features)
         value = self.input_proj(input)
         features = self.dw_conv(input.permute(0, 3, 1, 2))
         offset, logits = self.offset(features), self.mask(features)
@@ -225,6 +230,8 @@ class DCNv4(_GroupedLayer):
     def forward(self, input: Tensor, shape: Sequence[int] | None = None) -> Tensor:
         """`shape` is the (H, W) of a flattened input. Without it, the map is taken to be square."""
         extents = sizes("input", input, 3, 4)
+        layout = "N,H,W,C" if len(extents) == 4 else "N,H*W,C"
+        _expect_channels(input, layout, self.offset_mask.in_features)
         if len(extents) == 4:
             return self._forward_map(input)
         if shape is None:
@@ -315,6 +322,12 @@ class Swish(nn.Module):
 
     def forward(self, input: Tensor) -> Tensor:
         return swish(input, self.alpha)
+
+
+def _expect_channels(input: Tensor, layout: str, channels: int) -> None:
+    axes, shape = layout.split(","), sizes("input", input)
+    if len(shape) != len(axes) or shape[axes.index("C")] != channels:
+        raise ValueError(f"input must be [{layout}] with C = {channels}, but has shape {shape}")
 
 
 def _split_channels(tokens: Tensor, *extents: int) -> Tensor:

@@ -45,6 +45,8 @@ def export(
     if any(module.training for module in model.modules()):
         raise ValueError("the model is in training mode: call model.eval() first")
     stem = Path(stem)
+    if not stem.parent.is_dir():
+        raise FileNotFoundError(f"cannot write {stem}.param: there is no folder {stem.parent}")
     options = [f"fp16={int(fp16)}", f"inputshape={_shapes(inputs)}"]
     if other_inputs is not None:
         options.append(f"inputshape2={_shapes(other_inputs)}")

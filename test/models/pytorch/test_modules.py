@@ -1,5 +1,7 @@
 """The layers' checkpoint keys, first values and options."""
 
+import re
+
 import pytest
 import torch
 from dcnops.torch import DCNv1, DCNv2, DCNv3, DCNv4, DeformableAttention
@@ -81,3 +83,18 @@ def test_attention_ignores_padding():
 def test_bad_settings_are_named(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+@pytest.mark.parametrize(
+    ("layer", "shape", "layout"),
+    [
+        (DCNv1(8, 4, 3), (1, 5, 6, 8), "N,C,H,W"),
+        (DCNv2(8, 4, 3), (8, 8, 6), "N,C,H,W"),
+        (DCNv3(8), (1, 8, 5, 6), "N,H,W,C"),
+        (DCNv4(8), (1, 8, 5, 6), "N,H,W,C"),
+        (DCNv4(8), (1, 8, 25), "N,H*W,C"),
+    ],
+)
+def test_a_wrong_layout_is_named(layer, shape, layout):
+    with pytest.raises(ValueError, match=re.escape(f"input must be [{layout}] with C = 8")):
+        layer(torch.zeros(shape))
