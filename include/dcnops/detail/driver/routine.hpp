@@ -45,20 +45,21 @@ struct Routine {
     slab_bytes = size(source.storage, half_slabs);
   }
 
-  /// Planes stream best in long runs, and squarer tiles sample fewer pixels.
+  /// Planes and thin pixels stream best in long runs, and squarer tiles sample fewer pixels.
   [[nodiscard]] std::int64_t strip_width() const noexcept {
-    return source.field.planar ? 2 * tile_pixels : tile_pixels / 3;
+    return source.field.planar || source.field.shape.c <= 8 ? 2 * tile_pixels : tile_pixels / 3;
   }
 };
 
 /// Whether channels-last input is worth a copy: to read two or three leftover channels of a group
-/// as one vector, or because each pixel is sampled often and the copy stays in the outer cache.
+/// as one vector, or because each pixel is sampled often, and the copy stays in the outer cache or
+/// brings together groups that are a cache line or less.
 inline bool gains_from_copy(const Shape& input, std::int64_t group_channels,
                             std::int64_t samples) noexcept {
   const std::int64_t pixels = input.h * input.w;
   const bool stays_cached = input.c * pixels * 4 <= 4 * cached_bytes;
   return (samples >= pixels / 16 && group_channels % 4 > 1) ||
-         (samples >= 4 * pixels && stays_cached);
+         (samples >= 4 * pixels && (stays_cached || group_channels <= 16));
 }
 
 /// The routine that adds up `points` samples per output pixel, in groups of `group_channels`.

@@ -38,7 +38,10 @@ class Tiling {
     }
     const std::int64_t width = width_ - last_left_;
     const std::int64_t units = divide_up(height_ * width, unit_);
-    const auto start = [&](std::int64_t i) { return share(units, last_tiles_, i) * unit_; };
+    // The longer tiles are spread out, since a task takes neighbouring ones.
+    const auto start = [&](std::int64_t i) {
+      return (units / last_tiles_ * i + units % last_tiles_ * i / last_tiles_) * unit_;
+    };
     return cut(image, last_left_, width, start(index - before_last_),
                start(index - before_last_ + 1));
   }

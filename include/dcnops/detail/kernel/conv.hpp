@@ -21,9 +21,9 @@ struct ConvScratch {
 template <class T>
 class PanelRange {
  public:
-  PanelRange(const Job& job, const Tile& tile, ConvScratch& scratch, std::int64_t group,
+  PanelRange(const Job& job, const Work& work, ConvScratch& scratch, std::int64_t group,
              std::int64_t first, std::int64_t last) noexcept
-      : job_(job), tile_(tile), scratch_(scratch), group_(group), first_(first), last_(last) {}
+      : job_(job), work_(work), scratch_(scratch), group_(group), first_(first), last_(last) {}
 
   static std::int64_t group_outputs(const Job& job) noexcept {
     return job.output.shape.c / (job.source.field.shape.c / job.source.group_channels);
@@ -34,6 +34,7 @@ class PanelRange {
     for (std::int64_t done = 0; done < source.group_channels;) {
       const Slice slice = slice_at(source, tile_.image, group_ * source.group_channels + done);
       request_outputs(done, done + slice.width);
+      request_new_rows(scratch_.queue, job_, slice, work_);
       add_slice(slice);
       done += slice.width;
     }
@@ -58,9 +59,8 @@ class PanelRange {
             job_.packed + (group_ * round_up(outputs_, lanes) + first) * (1 + depth_)};
   }
 
-  /// The weights that follow those of a panel, unless all are few enough to stay in cache.
+  /// The weights that follow those of a panel.
   [[nodiscard]] const float* upcoming(std::int64_t index) const noexcept {
-    if (job_.output.shape.c * depth_ <= 64 * 1024) return nullptr;
     if (index + 1 < last_) return panel(index + 1).weights(multiplied_);
     return panel(first_).weights((multiplied_ + gathered_) % depth_);
   }
@@ -105,7 +105,8 @@ class PanelRange {
   }
 
   const Job& job_;
-  const Tile& tile_;
+  const Work& work_;
+  const Tile& tile_ = work_.tile;
   ConvScratch& scratch_;
   std::int64_t group_, first_, last_;
   std::int64_t outputs_ = group_outputs(job_);
@@ -124,7 +125,7 @@ void convolve(const Job& job, const Work& work, std::byte* memory) noexcept {
   for (std::int64_t group = work.first / panels; group * panels < work.last; ++group) {
     const std::int64_t first = larger<std::int64_t>(work.first - group * panels, 0);
     const std::int64_t last = smaller(work.last - group * panels, panels);
-    PanelRange<T>(job, work.tile, scratch, group, first, last).run();
+    PanelRange<T>(job, work, scratch, group, first, last).run();
   }
 }
 

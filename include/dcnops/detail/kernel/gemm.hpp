@@ -34,22 +34,9 @@ struct Product {
   Rows<const float> initial;  // the bias, with stride 0, or the sums so far
   float* sums;                // [pixel][outputs]
   int depth;
-  const float* upcoming;  // the next product's weights, to fetch meanwhile; or null
+  const float* upcoming;  // the next product's weights, to fetch meanwhile
   LineQueue* queue;       // also to fetch meanwhile
 };
-
-/// The first rows of a tile each ask for a share of the upcoming weights, so that the requests
-/// never pile up.
-template <int Height, int Outputs>
-DCNOPS_INLINE void prefetch_weights(const Product& product, int row) noexcept {
-  constexpr int rows = 64;
-  if (product.upcoming == nullptr || row >= rows) return;
-  const auto at = [&](int r) {
-    return reinterpret_cast<std::uintptr_t>(product.upcoming) +
-           static_cast<std::uintptr_t>(product.depth * r) * Outputs * sizeof(float) / rows;
-  };
-  for (std::uintptr_t line = at(row); line < at(row + Height); line += 64) prefetch(line);
-}
 
 /// Adds one row of weights, times `Height` samples, to a register tile. `Lane` says which lane of
 /// `samples` to use; without it they are single numbers, a row of columns apart.
@@ -92,7 +79,7 @@ DCNOPS_INLINE void add_four_columns(Sums& sums, const float* weights,
 }
 
 template <int Height, int Vectors>
-DCNOPS_INLINE void multiply_rows(const Product& product, std::int64_t row) noexcept {
+DCNOPS_INLINE void multiply_rows(const Product& product, std::int64_t row, int pixels) noexcept {
   using V = Floats<>;
   constexpr int outputs = Vectors * lanes;
   V sums[static_cast<std::size_t>(Height)][static_cast<std::size_t>(Vectors)];
@@ -107,8 +94,13 @@ DCNOPS_INLINE void multiply_rows(const Product& product, std::int64_t row) noexc
   const float* const end = column + product.depth;
   const float* weights = product.weights;
   if constexpr (lanes > 1 && Height == register_rows(Vectors)) {  // the others only do leftovers
+    // The rows share the upcoming weights evenly, so that the requests never pile up.
+    const auto row_bytes = outputs * sizeof(float) * Height / static_cast<unsigned>(pixels);
+    std::uintptr_t ahead = reinterpret_cast<std::uintptr_t>(product.upcoming) +
+                           row_bytes * static_cast<std::uintptr_t>(row / Height * product.depth);
     for (const float* const last = end - product.depth % 4; column != last;
-         column += 4, weights += 4 * outputs) {
+         column += 4, weights += 4 * outputs, ahead += 4 * row_bytes) {
+      prefetch(ahead);
       add_four_columns(sums, weights, column);
     }
   }
@@ -126,9 +118,8 @@ DCNOPS_INLINE void multiply_rows(const Product& product, std::int64_t row) noexc
 template <int Vectors, int Height = register_rows(Vectors)>
 DCNOPS_NOINLINE void multiply_from(const Product product, int row, int pixels) noexcept {
   for (; row + Height <= pixels; row += Height) {
-    prefetch_weights<Height, Vectors * lanes>(product, row);
     product.queue->fetch(product.depth * Height * Vectors / products_per_line + 1);
-    multiply_rows<Height, Vectors>(product, row);
+    multiply_rows<Height, Vectors>(product, row, pixels / Height * Height);
   }
   if constexpr (Height > 1) {
     if (row < pixels) multiply_from<Vectors, (Height > 4 ? 4 : Height / 2)>(product, row, pixels);

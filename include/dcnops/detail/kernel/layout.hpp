@@ -75,7 +75,15 @@ void write_tile(Rows<const float> from, const Field& field, const Tile& tile, st
     const Rows<const float> run{from.at(pixel, 0), from.stride};
     const Rows<To> to{static_cast<To*>(field.data) + index, stride};
     if (field.planar) return transpose_block<Into::planes>(run, to, channels, count, true);
-    copy_block(run, to, count, channels);
+    std::int64_t done = 0;
+    if (channels == 3 && stride == 3) {  // each pixel's vector runs on into the next pixel
+      constexpr int width = lanes > 1 ? 4 : 1;
+      for (; width > 1 && done + 1 < count; ++done) {
+        store_to<width>(to.at(done, 0), load<width>(run.at(done, 0)));
+      }
+    }
+    copy_block<float, To>({run.at(done, 0), run.stride}, {to.at(done, 0), stride}, count - done,
+                          channels);
   });
 }
 
