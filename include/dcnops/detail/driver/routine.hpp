@@ -47,7 +47,7 @@ struct Routine {
 
   /// Planes and thin pixels stream best in long runs, and squarer tiles sample fewer pixels.
   [[nodiscard]] std::int64_t strip_width() const noexcept {
-    return source.field.planar || source.field.shape.c <= 8 ? 2 * tile_pixels : tile_pixels / 3;
+    return source.field.planar || source.field.shape.c <= 8 ? 2 * tile_pixels : tile_pixels / 2;
   }
 };
 

@@ -93,7 +93,7 @@ inline void request_tile(LineQueue& queue, const Field& field, const Tile& tile,
 /// lowest rows around it, taking the output to lie evenly over the input.
 inline void request_new_rows(LineQueue& queue, const Job& job, const Slice& slice,
                              const Work& work) noexcept {
-  constexpr std::int64_t margin = 5;  // pixels; most samples stay within it
+  constexpr std::int64_t margin = 7;  // pixels; most samples stay within it
   const Tile& tile = work.next;
   const Shape& in = job.source.field.shape;
   const Shape& out = job.output.shape;

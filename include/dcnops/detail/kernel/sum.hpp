@@ -29,7 +29,7 @@ struct AddSamples {
   template <class P, class Corners>
   DCNOPS_NOINLINE static void run(const Corners corners, int channel, const Summation s) noexcept {
     // A sum has little arithmetic to hide behind, so its pace is near that of main memory.
-    const int lines = P::pixels * P::count * P::width * s.range.points / 32 + 1;
+    const int lines = P::pixels * P::count * P::width * (s.range.points + 2) / 24 + 1;
     for (std::int64_t pixel = 0; pixel < s.range.pixels; pixel += P::pixels) {
       if (s.queue != nullptr) s.queue->fetch(lines);
       P total;
