@@ -31,7 +31,7 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     add = parser.add_argument
     add("layers", nargs="*", default=["*"], help="names or patterns, such as 'yolo-*'")
-    add("--threads", type=int, default=1)
+    add("--threads", type=int, default=1, help="with more than one, one is timed as well")
     add(
         "--isa",
         default="widest",
@@ -69,8 +69,8 @@ def output_of(*command: object) -> str:
 class GoogleBenchmark:
     """One of our programs, which keeps its tensors from turn to turn."""
 
-    def __init__(self, program: str, table: Path, options: argparse.Namespace) -> None:
-        command = [BUILD / "bench" / program, table, options.isa, str(options.threads), "serve"]
+    def __init__(self, program: str, table: Path, isa: str, threads: int) -> None:
+        command = [BUILD / "bench" / program, table, isa, str(threads), "serve"]
         self.process = subprocess.Popen(
             [*command, f"--benchmark_min_time={TURN_SECONDS}"],
             stdin=subprocess.PIPE,
@@ -107,12 +107,14 @@ class Bench:
         plugin = next(BUILD.glob("adapters/onnxruntime/*dcnops_onnxruntime.*"))
         self.settings = Settings(options.threads, plugin, scratch)
         self.in_ncnn = options.in_ncnn and output_of(ROOT / "test/ncnn/build-bench").strip()
+        start = partial(GoogleBenchmark, table=table, isa=options.isa)
         if options.native:
             output_of("cmake", "--build", BUILD, "--target", "dcnops_bench_native")
-            self.native = GoogleBenchmark("dcnops_bench_native", table, options)
-        self.ours = GoogleBenchmark("dcnops_bench", table, options)
+            self.native = start("dcnops_bench_native", threads=options.threads)
+        self.ours = start("dcnops_bench", threads=options.threads)
+        self.alone = start("dcnops_bench", threads=1) if options.threads > 1 else None
         copy = self.ours.run("machine/copy")
-        self.machine: dict[str, Any] = {"isa": copy["isa"], "bytes": copy["bytes"], "flops": 0.0}
+        self.machine: dict[str, Any] = {"isa": copy["isa"], "bytes": copy["bytes"]}
 
     def turns(self, layer: Layer) -> list[tuple[str, Callable[[], float]]]:
         """Each contender's name, and the function that gives it a turn and returns its time."""
@@ -122,6 +124,8 @@ class Bench:
         turns = [(variant, self.ours.turn(f"{layer.name}/{variant}")) for variant in variants]
         if self.options.native:
             turns.append(("native", self.native.turn(f"{layer.name}/float")))
+        if self.alone:
+            turns.append(("one_thread", self.alone.turn(f"{layer.name}/float")))
         if not self.options.no_peers and not self.options.sweep:
             contenders = list(peers(layer, self.settings))
             check_agreement(layer, contenders)
@@ -148,9 +152,13 @@ class Bench:
                 # A contender that is far behind would use up the others' time.
                 if rounds < 2 or best[name] < max(0.25, 3 * best["float"]):
                     best[name] = min(best[name], turn())
-            peak = self.ours.run("machine/peak")["flops"]
-            self.machine["flops"] = max(self.machine["flops"], peak)
+            self.raise_peak("flops", self.ours)
+            if self.alone:
+                self.raise_peak("one_thread_flops", self.alone)
         return best
+
+    def raise_peak(self, key: str, program: GoogleBenchmark) -> None:
+        self.machine[key] = max(self.machine.get(key, 0), program.run("machine/peak")["flops"])
 
 
 def check_agreement(layer: Layer, contenders: list[tuple[str, Run]]) -> None:

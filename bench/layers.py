@@ -60,10 +60,11 @@ def write_layers(layers: list[Layer], path: Path) -> None:
 
 
 def sweep() -> Iterator[Layer]:
-    """Two usual layers with one setting changed at a time, to find cliffs."""
+    """Usual layers with one setting changed at a time, to find cliffs."""
     for usual in (
         Layer("conv", "conv", 1, 64, 64, 56, 56, 3, 1, 1, 1, 0, 2),
         Layer("v3", "v3", 1, 64, 64, 56, 56, 3, 1, 4, 4, 0, 2),
+        Layer("sample", "sample", 1, 64, 64, 56, 56, 1, 1, 1, 1, 0, 2),
     ):
         for c in (3, 8, 17, 48, 96, 100, 320):
             yield replace(usual, name=f"{usual.op}-c{c}", c=c, oc=c, groups=1, offset_groups=1)
@@ -72,8 +73,9 @@ def sweep() -> Iterator[Layer]:
         yield replace(usual, name=f"{usual.op}-batch8", n=8)
         for spread in (0, 8, 32, 1000):
             yield replace(usual, name=f"{usual.op}-spread{spread}", spread=spread)
-    for groups in (1, 32, 512):
+    for groups in (1, 32, 128, 512):
         yield Layer(f"conv-groups{groups}", "conv", 1, 512, 512, 20, 20, 3, 1, groups, 1, 0, 2)
+    yield Layer("conv-multiplier2", "conv", 1, 512, 1024, 20, 20, 3, 1, 512, 1, 0, 2)
 
 
 def make_inputs(layer: Layer) -> dict[str, torch.Tensor]:

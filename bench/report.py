@@ -24,6 +24,7 @@ COLUMNS = {
     "nhwc": "NHWC",
     "plugin": "in ONNX Runtime",
     "native": "native build",
+    "one_thread": "one thread",
     "ncnn_adapter": "in ncnn",
     "ncnn_builtin": "built-in of that ncnn",
 }
@@ -88,6 +89,8 @@ def summary(results: Results, machine: dict[str, Any]) -> str:
         f"{machine['cpu']}, {machine['isa']}, {machine['threads']} thread(s): "
         f"FMA peak {machine['flops'] / 1e9:.1f} GFLOP/s, copy {machine['bytes'] / 1e9:.1f} GB/s."
     )
+    if "one_thread_flops" in machine:
+        text += f" The peak is {machine['flops'] / machine['one_thread_flops']:.2f}x one thread's."
     convs = [times for layer, times in results.items() if layer.op == "conv" and "plugin" in times]
     if convs:
         direct = geometric_mean(speedup(times) or 1 for times in convs)
