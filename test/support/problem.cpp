@@ -46,10 +46,12 @@ void draw_activation(const Draw& draw, Problem& p) {
 }
 
 void draw_conv(const Draw& draw, Problem& p) {
-  const bool depthwise = draw(0, 5) == 0;
-  p.groups = depthwise ? draw_channels(draw) : one_of<Index>(draw, {1, 1, 2, 3});
-  p.input.c = p.groups * (depthwise ? 1 : draw_channels(draw));
-  p.outputs = p.groups * (depthwise ? 1 : draw_channels(draw));
+  const bool small_groups = draw(0, 2) == 0;
+  p.groups = small_groups ? draw_channels(draw) : one_of<Index>(draw, {1, 1, 2, 3});
+  const Index outputs =
+      small_groups ? one_of<Index>(draw, {1, 1, 1, 2, 4, 8}) : draw_channels(draw);
+  p.input.c = p.groups * (small_groups ? draw(1, outputs) : draw_channels(draw));
+  p.outputs = p.groups * outputs;
   p.offset_groups = one_of<Index>(draw, {1, 2, 3, 4, 8});
   while (p.input.c % p.offset_groups != 0) --p.offset_groups;
   p.bias = draw(0, 1) == 0;

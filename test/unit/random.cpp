@@ -50,7 +50,11 @@ TEST_CASE("Shapes beyond the random ones agree with the reference") {
       {.layout = Layout::nhwc, .input = {1, 8, 5, 99}, .outputs = 3, .kernel = k3, .padding = same},
       // Slices that share their taps, until the width or the offset group changes.
       {.input = {1, 276, 4, 5}, .outputs = 6, .kernel = k3, .groups = 3, .offset_groups = 2},
-      {.input = {1, 128, 5, 6}, .outputs = 128, .kernel = k3, .padding = same, .groups = 32},
+      {.input = {1, 128, 5, 6}, .outputs = 96, .kernel = k3, .padding = same, .groups = 32},
+      // Groups that share a vector: with many points, in several passes, and without a frame.
+      {.input = {1, 128, 5, 6}, .outputs = 128, .kernel = {5, 4}, .groups = 32, .bias = true},
+      {.input = {1, 111, 90, 90}, .outputs = 148, .stride = {4, 4}, .groups = 37},
+      {.input = {1, 70, 1, 99}, .outputs = 140, .groups = 70, .offset_groups = 2},
       // Too thin for a frame, and with rows longer than one task's copy.
       {.input = {1, 10, 2, 700}, .outputs = 5, .kernel = k3, .padding = same},
       {.input = {1, 10, 90, 1}, .outputs = 5, .kernel = k3, .padding = same},

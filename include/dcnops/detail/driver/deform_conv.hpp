@@ -52,6 +52,9 @@ inline Result<Routine> routine(const ConvSpec& spec, const Shape& input) noexcep
     return sum_routine(spec.kernels->depthwise, source.field, *output, source.offset_group_channels,
                        w.h * w.w);
   }
+  if (is_narrow(spec)) {
+    return narrow_routine(spec.kernels->narrow, source, *output, w.n / groups);
+  }
   const std::int64_t panels = groups * divide_up(w.n / groups, spec.kernels->panel_outputs);
   Routine dense{spec.kernels->dense, source, *output, panels, panels};
   // The packing fixes the slices, so planes are always copied.
@@ -98,7 +101,9 @@ inline Result<Call> prepare(const ConvSpec& spec, Operands t) noexcept {
                         .points = points,
                         .describe = describe_conv,
                         .context = &spec};
-  return Call{*planned, {.pattern = pattern, .activation = spec.activation}, t};
+  const GroupShape group{static_cast<int>(spec.weights.c),
+                         static_cast<int>(spec.weights.n / p.groups)};
+  return Call{*planned, {.pattern = pattern, .group = group, .activation = spec.activation}, t};
 }
 
 inline Status run_conv(const ConvSpec& spec, const Result<Call>& prepared,

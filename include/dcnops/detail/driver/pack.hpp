@@ -3,7 +3,7 @@
 // Dense layers have, for each weight group, panels of outputs, padded with zeros to whole vectors.
 // A panel is [1 + depth][outputs]: the bias, then the weights in the order in which the kernel
 // gathers its columns: by slice, then point, then channel.
-// Depthwise layers have one panel, [1 + points][channels], and a vector of slack.
+// Depthwise and narrow layers have one panel of all their outputs, and a vector of slack.
 #pragma once
 
 #include <cstddef>
@@ -18,6 +18,20 @@ namespace dcnops::detail::inline DCNOPS_TARGET {
 
 inline bool is_depthwise(const ConvSpec& spec) noexcept {
   return spec.weights.c == 1 && spec.weights.n == spec.params.groups;
+}
+
+/// Whether a vector of outputs is several whole weight groups, whose inputs fit a vector too, and
+/// no group has more than one set of offsets.
+inline bool is_narrow(const ConvSpec& spec) noexcept {
+  const DeformConvParams& p = spec.params;
+  const std::int64_t outputs = spec.weights.n / p.groups;
+  const int lanes = spec.kernels->lanes;
+  return outputs < lanes && lanes % outputs == 0 && spec.weights.c <= outputs &&
+         p.groups > p.offset_groups && p.groups % p.offset_groups == 0;
+}
+
+inline bool has_one_panel(const ConvSpec& spec) noexcept {
+  return is_depthwise(spec) || is_narrow(spec);
 }
 
 /// How a dense layer's channels are sliced.
@@ -43,7 +57,7 @@ inline std::int64_t packed_floats(const ConvSpec& spec) noexcept {
   const Shape& w = spec.weights;
   const std::int64_t groups = spec.params.groups;
   const std::int64_t rows = 1 + w.c * w.h * w.w;
-  if (is_depthwise(spec)) return rows * w.n + max_lanes;
+  if (has_one_panel(spec)) return rows * w.n + max_lanes;
   return capped_product(groups * round_up(w.n / groups, spec.kernels->lanes), rows);
 }
 
@@ -114,7 +128,7 @@ inline Status pack(const ConvSpec& spec, const Unpacked& from,
                             spec.params.offset_groups,    to_alignment(body)};
   std::memcpy(packed.data(), &header, sizeof header);
   auto* to = reinterpret_cast<float*>(body + header.padding);
-  if (is_depthwise(spec)) {
+  if (has_one_panel(spec)) {
     pack_panel(spec, from, 0, 0, w.n, to, w.n);
     return {};
   }

@@ -62,6 +62,10 @@ inline bool gains_from_copy(const Shape& input, std::int64_t group_channels,
          (samples >= 4 * pixels && (stays_cached || group_channels <= 16));
 }
 
+inline std::int64_t slices_per_pass(const Shape& input, std::int64_t width) noexcept {
+  return larger<std::int64_t>(cached_bytes / 4 / (input.h * input.w) / width, 1);
+}
+
 /// The routine that adds up `points` samples per output pixel, in groups of `group_channels`.
 inline Routine sum_routine(const Reducer& reducer, const Field& input, const Shape& output,
                            std::int64_t group_channels, std::int64_t points,
@@ -82,13 +86,29 @@ inline Routine sum_routine(const Reducer& reducer, const Field& input, const Sha
     while (width > larger<std::int64_t>(cached_channels, 16)) width /= 2;
   }
   const std::int64_t slices = output.c / group_channels * divide_up(group_channels, width);
-  const auto per_pass = larger<std::int64_t>(cached_channels / smaller(width, group_channels), 1);
+  const std::int64_t per_pass = slices_per_pass(input.shape, smaller(width, group_channels));
   Routine routine{reducer,
                   {input, Storage::in_place, width, group_channels, output.c},
                   output,
                   slices,
                   in_passes ? smaller(per_pass, slices) : slices};
   if (copy) routine.use_slabs(reach);
+  return routine;
+}
+
+/// The routine of a convolution whose weight groups share vectors. `dense` has a group's channels.
+inline Routine narrow_routine(const Reducer& reducer, const Source& dense, const Shape& output,
+                              std::int64_t group_outputs) noexcept {
+  const Field& input = dense.field;
+  const std::int64_t width = slice_channels / group_outputs * dense.group_channels;
+  const std::int64_t shared = dense.offset_group_channels;
+  const std::int64_t slices = input.shape.c / shared * divide_up(shared, width);
+  Routine routine{reducer,
+                  {input, Storage::in_place, width, shared, input.shape.c},
+                  output,
+                  slices,
+                  smaller(slices_per_pass(input.shape, smaller(width, shared)), slices)};
+  routine.use_slabs(Reach::local);
   return routine;
 }
 

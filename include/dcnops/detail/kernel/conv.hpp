@@ -25,10 +25,6 @@ class PanelRange {
              std::int64_t first, std::int64_t last) noexcept
       : job_(job), work_(work), scratch_(scratch), group_(group), first_(first), last_(last) {}
 
-  static std::int64_t group_outputs(const Job& job) noexcept {
-    return job.output.shape.c / (job.source.field.shape.c / job.source.group_channels);
-  }
-
   void run() noexcept {
     const Source& source = job_.source;
     for (std::int64_t done = 0; done < source.group_channels;) {
@@ -109,7 +105,7 @@ class PanelRange {
   const Tile& tile_ = work_.tile;
   ConvScratch& scratch_;
   std::int64_t group_, first_, last_;
-  std::int64_t outputs_ = group_outputs(job_);
+  std::int64_t outputs_ = job_.group.outputs;
   std::int64_t depth_ = job_.source.group_channels * job_.pattern.points;
   std::int64_t multiplied_ = 0;  // columns that are in the sums
   int gathered_ = 0;             // columns that wait in the scratch
@@ -121,7 +117,7 @@ void convolve(const Job& job, const Work& work, std::byte* memory) noexcept {
   auto& scratch = *reinterpret_cast<ConvScratch*>(memory);
   scratch.queue.reset(true);
   scratch.tap_maker.reset(job, work, scratch.queue);
-  const std::int64_t panels = divide_up(PanelRange<T>::group_outputs(job), panel_outputs);
+  const std::int64_t panels = divide_up<std::int64_t>(job.group.outputs, panel_outputs);
   for (std::int64_t group = work.first / panels; group * panels < work.last; ++group) {
     const std::int64_t first = larger<std::int64_t>(work.first - group * panels, 0);
     const std::int64_t last = smaller(work.last - group * panels, panels);

@@ -90,17 +90,23 @@ inline int gathered_width(const Source& source, const Slice& slice) noexcept {
   return slice.width - tail + padded;
 }
 
-/// Runs `Kernel` over a slice of an operator on `T`, whose slabs may have been widened to float.
+/// Calls `visit(std::type_identity<Corners>)` with the corners of an operator on `T`, whose slabs
+/// may have been widened to float.
+template <class T, class Visit>
+DCNOPS_INLINE void with_corners(const Source& source, Visit visit) noexcept {
+  if constexpr (std::is_same_v<T, half>) {
+    if (!source.field.is_half) return with_corners<float>(source, visit);
+  }
+  if (source.storage == Storage::framed_slabs) return visit(std::type_identity<FramedCorners<T>>{});
+  visit(std::type_identity<OpenCorners<T>>{});
+}
+
+/// Runs `Kernel` over a slice.
 template <class Kernel, class T, class... Args>
 DCNOPS_INLINE void gather(const Source& source, const Slice& slice, const Args&... args) noexcept {
-  if constexpr (std::is_same_v<T, half>) {
-    if (!source.field.is_half) return gather<Kernel, float>(source, slice, args...);
-  }
-  const int width = gathered_width(source, slice);
-  if (source.storage == Storage::framed_slabs) {
-    return for_each_piece<Kernel, FramedCorners<T>>(slice, 0, width, args...);
-  }
-  for_each_piece<Kernel, OpenCorners<T>>(slice, 0, width, args...);
+  with_corners<T>(source, [&]<class Corners>(std::type_identity<Corners>) {
+    for_each_piece<Kernel, Corners>(slice, 0, gathered_width(source, slice), args...);
+  });
 }
 
 /// Writes each pixel's samples side by side in its row of the columns. Going pixel by pixel keeps

@@ -75,11 +75,17 @@ struct ActivationJob {
   float alpha, beta;
 };
 
+/// The channels of one weight group.
+struct GroupShape {
+  int inputs = 1, outputs = 1;
+};
+
 /// One call of a sampling operator.
 struct Job {
   Source source{};
   Pattern pattern{};
   const float* packed = nullptr;  // the weights, if it has any
+  GroupShape group{};
   Field output{};
   ActivationJob activation{};
   bool streams = false;  // the offsets and the output outgrow the caches
@@ -116,7 +122,7 @@ struct SumKernels {
 /// The kernels of v1 and v2, for one scalar type.
 struct ConvKernels {
   Isa isa;
-  Reducer dense, depthwise;
+  Reducer dense, depthwise, narrow;
   int lanes;
   int panel_outputs;  // a panel of packed weights serves this many outputs, or fewer
   // to[c * to_stride + r] = from[r * from_stride + c], for packing.

@@ -18,20 +18,26 @@ struct SumScratch {
 /// The operands of sums = initial + the samples of a few points, for one slice.
 struct Summation {
   TapRange range;
-  Rows<const float> factors;  // of a depthwise layer: [point][channel]
+  Rows<const float> factors;  // the weights of these points, if there are any
   Rows<const float> initial;  // the bias or zeros, with stride 0, or the sums so far
   Rows<float> sums;
   LineQueue* queue;  // to fetch meanwhile; or null
+
+  /// Fetches one piece's share. A sum has little arithmetic to hide behind, so its pace is near
+  /// that of main memory: a piece moves its offsets, and two more shares for its input and output.
+  template <class P>
+  DCNOPS_INLINE void prefetch() const noexcept {
+    if (queue != nullptr)
+      queue->fetch(P::pixels * P::count * P::width * (range.points + 2) / 24 + 1);
+  }
 };
 
 template <bool Depthwise>
 struct AddSamples {
   template <class P, class Corners>
   DCNOPS_NOINLINE static void run(const Corners corners, int channel, const Summation s) noexcept {
-    // A sum has little arithmetic to hide behind, so its pace is near that of main memory.
-    const int lines = P::pixels * P::count * P::width * (s.range.points + 2) / 24 + 1;
     for (std::int64_t pixel = 0; pixel < s.range.pixels; pixel += P::pixels) {
-      if (s.queue != nullptr) s.queue->fetch(lines);
+      s.prefetch<P>();
       P total;
       total.load_from(s.initial.at(pixel, channel), s.initial.stride);
       for (int point = 0; point < s.range.points; ++point) {
@@ -51,19 +57,31 @@ struct AddSamples {
   }
 };
 
-template <class T, bool Depthwise>
-void sum_slice(const Job& job, const Slice& slice, SumScratch& scratch, Rows<float> sums) noexcept {
+inline SumScratch& start_sums(const Job& job, const Work& work, std::byte* memory) noexcept {
+  auto& scratch = *reinterpret_cast<SumScratch*>(memory);
+  scratch.queue.reset(job.streams);
+  scratch.tap_maker.reset(job, work, scratch.queue);
+  return scratch;
+}
+
+/// Calls `add(summation)` for a few points at a time. The weights follow the bias, unless it is
+/// null.
+template <class Add>
+DCNOPS_INLINE void sum_slice(const Job& job, const Slice& slice, const float* bias,
+                             SumScratch& scratch, Rows<float> sums, Add add) noexcept {
   const std::int64_t points = job.pattern.points;
   const std::int64_t channels = job.output.shape.c;
-  const float* const bias = Depthwise ? job.packed + slice.first : zeros;
-  Summation summation{
-      {}, {bias, channels}, {bias, 0}, sums, job.streams ? &scratch.queue : nullptr};
+  Summation summation{{},
+                      {nullptr, channels},
+                      {bias != nullptr ? bias : zeros, 0},
+                      sums,
+                      job.streams ? &scratch.queue : nullptr};
   for (std::int64_t first = 0; first < points; first += summation.range.points) {
     const std::int64_t rest = points - first;
     const auto count = static_cast<int>(divide_up(rest, divide_up(rest, TapMaker::max_points)));
     summation.range = scratch.tap_maker.make(slice, first, count);
-    if constexpr (Depthwise) summation.factors.data = bias + (1 + first) * channels;
-    gather<AddSamples<Depthwise>, T>(job.source, slice, summation);
+    if (bias != nullptr) summation.factors.data = bias + (1 + first * job.group.inputs) * channels;
+    add(summation);
     summation.initial = {sums.data, sums.stride};
   }
 }
@@ -71,9 +89,7 @@ void sum_slice(const Job& job, const Slice& slice, SumScratch& scratch, Rows<flo
 /// The work's range counts slices. Narrow ones are written out together, in whole vectors.
 template <class T, bool Depthwise>
 void sum_samples(const Job& job, const Work& work, std::byte* memory) noexcept {
-  auto& scratch = *reinterpret_cast<SumScratch*>(memory);
-  scratch.queue.reset(job.streams);
-  scratch.tap_maker.reset(job, work, scratch.queue);
+  SumScratch& scratch = start_sums(job, work, memory);
   const Source& source = job.source;
   const std::int64_t group = source.offset_group_channels;
   const std::int64_t end = slice_start(source, work.last);
@@ -87,7 +103,9 @@ void sum_samples(const Job& job, const Work& work, std::byte* memory) noexcept {
       const Slice slice = slice_at(source, work.tile.image, first + held);
       if (held + slice.width > room) break;
       request_new_rows(scratch.queue, job, slice, work);
-      sum_slice<T, Depthwise>(job, slice, scratch, {sums.at(0, held), sums.stride});
+      sum_slice(job, slice, Depthwise ? job.packed + slice.first : nullptr, scratch,
+                {sums.at(0, held), sums.stride},
+                [&](const Summation& s) { gather<AddSamples<Depthwise>, T>(source, slice, s); });
       held += slice.width;
     }
     write_output<T>(job, work.tile, sums, first, held);

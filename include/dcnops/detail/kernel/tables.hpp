@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "dcnops/detail/kernel/conv.hpp"
+#include "dcnops/detail/kernel/narrow.hpp"
 #include "dcnops/detail/kernel/slabs.hpp"
 #include "dcnops/detail/kernel/sum.hpp"
 
@@ -43,6 +44,7 @@ struct Table<ConvKernels, T> {
       .dense = {copy_to_slabs<T>, convolve<T>, sizeof(ConvScratch),
                 sizeof(float) * tile_pixels* panel_outputs},
       .depthwise = {copy_to_slabs<T>, sum_samples<T, true>, sizeof(SumScratch), 0},
+      .narrow = {copy_to_slabs<T>, convolve_narrow<T>, sizeof(SumScratch), 0},
       .lanes = lanes,
       .panel_outputs = panel_outputs,
       .transpose = transpose_to_float,
