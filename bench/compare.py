@@ -70,9 +70,9 @@ class GoogleBenchmark:
     """One of our programs, which keeps its tensors from turn to turn."""
 
     def __init__(self, program: str, table: Path, isa: str, threads: int) -> None:
-        command = [BUILD / "bench" / program, table, isa, str(threads), "serve"]
+        arguments = [str(table), isa, str(threads), "serve"]
         self.process = subprocess.Popen(
-            [*command, f"--benchmark_min_time={TURN_SECONDS}"],
+            [BUILD / "bench" / program, *arguments, f"--benchmark_min_time={TURN_SECONDS}"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -70,7 +70,7 @@ def verify(
         reference, expected = None, {k: v for k, v in saved.items() if k not in feeds}
     else:
         models = [loading.load(a), loading.load(b)]
-        input_shapes = input_shapes or _sizes_for_both(*models, loading.label(b))
+        input_shapes = input_shapes or _sizes_for_both(models[0], models[1], loading.label(b))
         feeds = feeding.make_feeds(models[0], inputs, input_shapes)
         reference, expected = _run(models[0], feeds, loading.label(a), warnings)
         model, actual = _run(models[1], feeds, loading.label(b), warnings)

@@ -147,6 +147,17 @@ TEST_CASE("A NaN or infinite pixel affects only the samples that touch it", "[nu
   CHECK(spared > affected);
 }
 
+TEST_CASE("A NaN stays in its weight group, where groups share a vector", "[numbers]") {
+  for (const Index width : {2, 4, 8}) {
+    const Layer layer({.input = {1, 4 * width, 3, 3}, .outputs = 4 * width, .groups = 4});
+    for (Index y = 0; y < 3; ++y) layer.input.set(0, width, y, 1, nan);
+    const reference::Output expected = layer.expected();
+    CHECK(std::any_of(expected.sums.begin(), expected.sums.end(),
+                      [](const reference::Sum& sum) { return std::isnan(sum.value); }));
+    check_on_every_isa(layer, expected);
+  }
+}
+
 /// The bits that control rounding, flushing to zero and traps.
 std::uint64_t control_bits() {
 #if DCNOPS_X86

@@ -25,8 +25,8 @@ inline bool is_depthwise(const ConvSpec& spec) noexcept {
 inline bool is_narrow(const ConvSpec& spec) noexcept {
   const DeformConvParams& p = spec.params;
   const std::int64_t outputs = spec.weights.n / p.groups;
-  const int lanes = spec.kernels->lanes;
-  return outputs < lanes && lanes % outputs == 0 && spec.weights.c <= outputs &&
+  const int vector = spec.kernels->lanes;
+  return outputs < vector && vector % outputs == 0 && spec.weights.c <= outputs &&
          p.groups > p.offset_groups && p.groups % p.offset_groups == 0;
 }
 
