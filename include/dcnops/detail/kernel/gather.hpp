@@ -7,16 +7,17 @@
 
 #include "dcnops/detail/kernel/gemm.hpp"
 #include "dcnops/detail/kernel/taps.hpp"
+#include "dcnops/detail/simd/permute.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 
 /// `Count` vectors of `Width` channels, for each of a few pixels. A narrow piece takes more pixels,
-/// so that it has as many independent sums. Taps exist for whole vectors of pixels.
+/// so that it has enough independent sums. Taps exist for whole vectors of pixels.
 template <int Width, int Count>
 struct Piece {
   static constexpr int width = Width;
   static constexpr int count = Count;
-  static constexpr int pixels = smaller(lanes, larger(4 / Count, 1));
+  static constexpr int pixels = Count <= 2 ? smaller(lanes, 4) : 1;
 
   /// Calls `visit(vector, pixel, channel)` for each vector.
   template <class Visit>
@@ -47,15 +48,17 @@ DCNOPS_INLINE void blend(const Taps& taps, const Corners& corners, std::int64_t 
                          P& piece) noexcept {
   DCNOPS_UNROLL
   for (int k = 0; k < 4; ++k) {
+    Floats<P::width> weights[static_cast<std::size_t>(P::pixels)];
+    splat_each<P::width, P::pixels>(taps.weight[k] + pixel, weights);
     DCNOPS_UNROLL
     for (int p = 0; p < P::pixels; ++p) {
       const auto* const corner = corners.at(taps, k, pixel + p);
-      const Floats<P::width> weight(taps.weight[k][pixel + p]);
       DCNOPS_UNROLL
       for (int v = 0; v < P::count; ++v) {
         const auto values = load<P::width>(corner + v * P::width);
         auto& sum = piece.vectors[p][v];
-        sum = Mode == Blend::replace && k == 0 ? values * weight : mul_add(values, weight, sum);
+        sum = Mode == Blend::replace && k == 0 ? values * weights[p]
+                                               : mul_add(values, weights[p], sum);
       }
     }
   }

@@ -1,4 +1,4 @@
-// Reorders a vector's lanes by indices that are known only at run time.
+// Moves values between the lanes of a vector.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +7,7 @@
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 
-/// Lane i of the result is lane `order[i]` of `values`.
+/// Lane i of the result is lane `order[i]` of `values`. `order` is aligned as a vector.
 template <class V>
 DCNOPS_INLINE V permute(V values, [[maybe_unused]] const std::uint32_t* order) noexcept {
 #ifndef XSIMD_NO_SUPPORTED_ARCHITECTURE
@@ -22,6 +22,45 @@ DCNOPS_INLINE V permute(V values, [[maybe_unused]] const std::uint32_t* order) n
   }
 #endif
   return values;
+}
+
+#if XSIMD_WITH_AVX2
+/// Keeps Clang from turning each shuffle of `x` into a load of its own.
+template <class Register>
+DCNOPS_INLINE Register loaded_once(Register x) noexcept {
+#ifdef __clang__
+  __asm__("" : "+x"(x));
+#endif
+  return x;
+}
+#endif
+
+/// Fills each of `Count` vectors with one of as many adjacent floats. Where loads are scarcer than
+/// shuffles, four share one load.
+template <int Width, int Count>
+DCNOPS_INLINE void splat_each(const float* from, Floats<Width>* to) noexcept {
+#if XSIMD_WITH_AVX2
+  if constexpr (Width == 8 && Count == 4) {
+    const __m256 four = loaded_once(_mm256_broadcast_ps(reinterpret_cast<const __m128*>(from)));
+    to[0] = _mm256_shuffle_ps(four, four, 0x00);
+    to[1] = _mm256_shuffle_ps(four, four, 0x55);
+    to[2] = _mm256_shuffle_ps(four, four, 0xaa);
+    to[3] = _mm256_shuffle_ps(four, four, 0xff);
+    return;
+  }
+#endif
+#if XSIMD_WITH_AVX512F
+  if constexpr (Width == 16 && Count == 4) {
+    const __m512 four = _mm512_broadcast_f32x4(loaded_once(_mm_loadu_ps(from)));
+    to[0] = _mm512_shuffle_ps(four, four, 0x00);
+    to[1] = _mm512_shuffle_ps(four, four, 0x55);
+    to[2] = _mm512_shuffle_ps(four, four, 0xaa);
+    to[3] = _mm512_shuffle_ps(four, four, 0xff);
+    return;
+  }
+#endif
+  DCNOPS_UNROLL
+  for (int i = 0; i < Count; ++i) to[i] = Floats<Width>(from[i]);
 }
 
 }  // namespace dcnops::detail::inline DCNOPS_TARGET
