@@ -46,10 +46,11 @@ enum class Blend { replace, add };
 template <Blend Mode, class Corners, class P>
 DCNOPS_INLINE void blend(const Taps& taps, const Corners& corners, std::int64_t pixel,
                          P& piece) noexcept {
+  constexpr bool spare_shuffles = sizeof *corners.at(taps, 0, 0) == 4;  // widening half uses them
   DCNOPS_UNROLL
   for (int k = 0; k < 4; ++k) {
     Floats<P::width> weights[static_cast<std::size_t>(P::pixels)];
-    splat_each<P::width, P::pixels>(taps.weight[k] + pixel, weights);
+    splat_each<P::width, P::pixels, spare_shuffles>(taps.weight[k] + pixel, weights);
     DCNOPS_UNROLL
     for (int p = 0; p < P::pixels; ++p) {
       const auto* const corner = corners.at(taps, k, pixel + p);

@@ -9,9 +9,10 @@
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 
-/// Columns are multiplied once this many have been gathered. Their weights fit the first-level
-/// cache.
-inline constexpr int chunk_depth = kernel_isa == Isa::avx512 ? 144 : 192;
+/// Columns are multiplied once this many have been gathered. Narrow panels keep their weights in
+/// the first-level cache. Those of AVX-512 outgrow it at any useful depth, and gain from long
+/// loops.
+inline constexpr int chunk_depth = kernel_isa == Isa::avx512 ? 576 : 192;
 inline constexpr int column_stride = chunk_depth + max_lanes;
 
 /// Vectors of outputs in a full panel.
@@ -24,8 +25,8 @@ constexpr int register_rows(int vectors) noexcept {
   return smaller(accumulators / vectors, kernel_isa == Isa::neon ? 8 : 12);
 }
 
-/// Multiply-adds for each prefetched line: a pace that main memory can keep up.
-inline constexpr int products_per_line = 96;
+/// Multiply-adds for each prefetched line: enough for the outputs of a 1 x 1 layer.
+inline constexpr int products_per_line = 48;
 
 /// The operands of sums = initial + columns * weights, for one panel.
 struct Product {

@@ -35,12 +35,12 @@ DCNOPS_INLINE Register loaded_once(Register x) noexcept {
 }
 #endif
 
-/// Fills each of `Count` vectors with one of as many adjacent floats. Where loads are scarcer than
-/// shuffles, four share one load.
-template <int Width, int Count>
+/// Fills each of `Count` vectors with one of as many adjacent floats. With `Shuffle`, four wide
+/// vectors share one load.
+template <int Width, int Count, bool Shuffle>
 DCNOPS_INLINE void splat_each(const float* from, Floats<Width>* to) noexcept {
 #if XSIMD_WITH_AVX2
-  if constexpr (Width == 8 && Count == 4) {
+  if constexpr (Shuffle && Width == 8 && Count == 4) {
     const __m256 four = loaded_once(_mm256_broadcast_ps(reinterpret_cast<const __m128*>(from)));
     to[0] = _mm256_shuffle_ps(four, four, 0x00);
     to[1] = _mm256_shuffle_ps(four, four, 0x55);
@@ -50,7 +50,7 @@ DCNOPS_INLINE void splat_each(const float* from, Floats<Width>* to) noexcept {
   }
 #endif
 #if XSIMD_WITH_AVX512F
-  if constexpr (Width == 16 && Count == 4) {
+  if constexpr (Shuffle && Width == 16 && Count == 4) {
     const __m512 four = _mm512_broadcast_f32x4(loaded_once(_mm_loadu_ps(from)));
     to[0] = _mm512_shuffle_ps(four, four, 0x00);
     to[1] = _mm512_shuffle_ps(four, four, 0x55);
