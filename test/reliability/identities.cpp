@@ -186,8 +186,9 @@ TEST_CASE("The bits are the same for 1, 2, 3, 7 and 64 tasks, in any order", "[i
   for_every_variant(14, [&](const Problem& problem) {
     if (turn++ % 4 == 0) check_any_tasks(problem);  // each workspace is tens of megabytes
   });
-  // Many tiles in several strips, and one tile whose outputs are shared out.
-  check_any_tasks({.input = {1, 3, 24, 110}, .outputs = 5, .kernel = {2, 2}});
+  // Many tiles in several strips, and single tiles whose outputs are shared out.
+  check_any_tasks({.input = {1, 3, 7, 400}, .outputs = 5, .kernel = {2, 2}});
+  check_any_tasks({.input = {1, 160, 3, 4}, .outputs = 160, .kernel = {3, 3}, .groups = 40});
   check_any_tasks({.input = {1, 40, 3, 4}, .outputs = 300, .kernel = {3, 3}});
 }
 

@@ -21,7 +21,7 @@ Index draw_channels(const Draw& draw) {
 
 /// Now and then wide enough to be cut into strips.
 Size2 draw_map(const Draw& draw) {
-  if (draw(0, 11) == 0) return {draw(1, 5), draw(0, 1) == 0 ? draw(64, 99) : draw(384, 392)};
+  if (draw(0, 11) == 0) return {draw(1, 5), draw(0, 1) == 0 ? draw(94, 110) : draw(384, 392)};
   return {draw(1, 12), draw(1, 14)};
 }
 

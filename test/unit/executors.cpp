@@ -92,7 +92,7 @@ TEST_CASE("Batch 1 has work for every task, even on a small map") {
   CHECK(last_count == 8);
 }
 
-TEST_CASE("The workspace is one image and under 1 MB per task, whatever the kernel") {
+TEST_CASE("The workspace is one image and 0.6 MB per task, whatever the kernel") {
   const Shape input{4, 64, 256, 256};
   for (const Isa isa : available_isas()) {
     for (const Shape weights : {Shape{256, 64, 7, 7}, {9000, 64, 1, 1}, {8, 64, 99, 99}}) {
@@ -100,7 +100,7 @@ TEST_CASE("The workspace is one image and under 1 MB per task, whatever the kern
       const auto pixels = make_deform_conv<float, Layout::nhwc>({}, weights, isa)->plan(input, 2);
       REQUIRE((planar && pixels));
       CHECK(planar->workspace_bytes < input.size() / 4 * sizeof(float) + 2'000'000);
-      CHECK(pixels->workspace_bytes < 2'000'000);
+      CHECK(pixels->workspace_bytes <= 2 * 600'000);
     }
   }
   const auto bytes = [&](Size2 kernel) {

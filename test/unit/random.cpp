@@ -47,7 +47,7 @@ TEST_CASE("Shapes beyond the random ones agree with the reference") {
       // Several chunks, slices and strips.
       {.input = {1, 300, 5, 29}, .outputs = 3, .kernel = k3, .padding = same},
       {.input = {1, 3, 5, 401}, .outputs = 3, .kernel = k3, .padding = same},
-      {.layout = Layout::nhwc, .input = {1, 8, 5, 99}, .outputs = 3, .kernel = k3, .padding = same},
+      {.layout = Layout::nhwc, .input = {1, 9, 5, 99}, .outputs = 3, .kernel = k3, .padding = same},
       // Slices that share their taps, until the width or the offset group changes.
       {.input = {1, 276, 4, 5}, .outputs = 6, .kernel = k3, .groups = 3, .offset_groups = 2},
       {.input = {1, 128, 5, 6}, .outputs = 96, .kernel = k3, .padding = same, .groups = 32},

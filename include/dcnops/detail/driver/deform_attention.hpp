@@ -22,7 +22,7 @@ inline Result<Routine> routine(const AttentionSpec& spec, const SequenceShape& v
   DCNOPS_TRY(check_shape("output", output, {}));
   // A plan does not know the levels. One point understates the samples, and so favours no copy.
   return sum_routine(spec.kernels->sum, planned_input(spec.variant, as_row(value)), as_row(output),
-                     value.c / spec.params.heads, 1, Reach::anywhere);
+                     value.c / spec.params.heads, 1, Reach::levels);
 }
 
 inline Result<SequencePlan> sequence_plan(const Result<Plan>& plan) noexcept {

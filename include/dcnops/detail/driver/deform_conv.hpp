@@ -61,7 +61,7 @@ inline Result<Routine> routine(const ConvSpec& spec, const Shape& input) noexcep
   const std::int64_t samples = capped_product(output->h * output->w, w.h * w.w);
   if (spec.variant.planar ||
       gains_from_copy(input, smaller(source.offset_group_channels, w.c), samples)) {
-    dense.use_slabs(Reach::local);
+    dense.use_slabs(Reach::one_map);
   }
   return dense;
 }

@@ -10,8 +10,8 @@ namespace dcnops::detail::inline DCNOPS_TARGET {
 /// What a core can count on finding in its caches again.
 inline constexpr std::int64_t cached_bytes = 1 << 20;
 
-/// Where an operator's samples fall: near their pixel, or anywhere on maps that a plan cannot see.
-enum class Reach { local, anywhere };
+/// What an operator samples: the input as one map, or levels within it that a plan cannot see.
+enum class Reach { one_map, levels };
 
 /// How an operator runs on one input shape. It does not depend on strides, which a plan lacks.
 struct Routine {
@@ -37,7 +37,7 @@ struct Routine {
       return channels * slab_layout(map, storage).pixels * element_bytes(is_half);
     };
     const std::int64_t framed = slab_layout(map, Storage::framed_slabs).pixels;
-    const bool frame = reach == Reach::local &&
+    const bool frame = reach == Reach::one_map &&
                        framed < smaller(framed_limit, 2 * map.h * map.w + 64) &&
                        size(Storage::framed_slabs, input.is_half) <= budget;
     source.storage = frame ? Storage::framed_slabs : Storage::slabs;
@@ -69,7 +69,7 @@ inline std::int64_t slices_per_pass(const Shape& input, std::int64_t width) noex
 /// The routine that adds up `points` samples per output pixel, in groups of `group_channels`.
 inline Routine sum_routine(const Reducer& reducer, const Field& input, const Shape& output,
                            std::int64_t group_channels, std::int64_t points,
-                           Reach reach = Reach::local) noexcept {
+                           Reach reach = Reach::one_map) noexcept {
   const std::int64_t pixels = input.shape.h * input.shape.w;
   const std::int64_t samples = capped_product(output.h * output.w, points);
   const std::int64_t cached_channels = cached_bytes / 4 / pixels;
@@ -77,7 +77,7 @@ inline Routine sum_routine(const Reducer& reducer, const Field& input, const Sha
   // Groups are independent, so a large image can be copied and sampled a few channels at a time.
   // Planes that are hardly sampled, or that share no taps, are read where they are.
   const bool in_passes = input.planar ? samples >= pixels / 16 && group_channels > 1
-                                      : reach == Reach::anywhere && samples >= pixels / 4 &&
+                                      : reach == Reach::levels && samples >= pixels / 4 &&
                                             larger(cached_channels, group_channels) < input.shape.c;
   const bool copy =
       in_passes || (!input.planar && gains_from_copy(input.shape, group_channels, samples));
@@ -108,7 +108,7 @@ inline Routine narrow_routine(const Reducer& reducer, const Source& dense, const
                   output,
                   slices,
                   smaller(slices_per_pass(input.shape, smaller(width, shared)), slices)};
-  routine.use_slabs(Reach::local);
+  routine.use_slabs(Reach::one_map);
   return routine;
 }
 

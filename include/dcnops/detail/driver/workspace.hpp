@@ -21,7 +21,7 @@ inline std::size_t to_alignment(const void* address) noexcept {
 class Workspace {
  public:
   /// A task's sums stay within this, whatever the number of outputs.
-  static constexpr std::size_t sum_bytes = 288 * 1024;
+  static constexpr std::size_t sum_bytes = 264 * 1024;
 
   Workspace(const Routine& routine, int tasks) noexcept {
     const Reducer& reducer = routine.reducer;

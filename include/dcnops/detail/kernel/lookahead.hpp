@@ -18,7 +18,7 @@ struct Region {
 /// Cache lines that are wanted soon, oldest first.
 class LineQueue {
  public:
-  /// A closed queue drops every request.
+  /// Nothing is requested of a closed queue.
   void reset(bool open) noexcept {
     open_ = open;
     taken_ = added_ = 0;

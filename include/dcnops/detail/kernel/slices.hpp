@@ -44,7 +44,7 @@ inline int slice_width(const Source& source, std::int64_t first) noexcept {
       source.max_width, smaller(rest(source.offset_group_channels), rest(source.group_channels))));
 }
 
-/// The first channel of a slice, where there is one weight group.
+/// The first channel of a slice, where only offset groups end slices.
 inline std::int64_t slice_start(const Source& source, std::int64_t slice) noexcept {
   const std::int64_t per_group = divide_up(source.offset_group_channels, source.max_width);
   return slice / per_group * source.offset_group_channels + slice % per_group * source.max_width;

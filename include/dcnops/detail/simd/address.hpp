@@ -14,9 +14,13 @@ namespace dcnops::detail::inline DCNOPS_TARGET {
 inline constexpr int address_lanes = (lanes + 1) / 2;
 using Addresses = Vector<std::uint64_t, address_lanes>;
 
+DCNOPS_INLINE std::uint32_t as_unsigned(std::int32_t index) noexcept {
+  return static_cast<std::uint32_t>(index);
+}
+
 template <int Part>
 DCNOPS_INLINE std::uint32_t spread(std::int32_t index) noexcept {
-  return static_cast<std::uint32_t>(index);
+  return as_unsigned(index);
 }
 
 DCNOPS_INLINE bool below(std::uint32_t index, std::uint32_t skipped, std::uint32_t size) noexcept {
@@ -30,10 +34,6 @@ DCNOPS_INLINE std::uint64_t scale(std::uint32_t index, std::uint32_t stride) noe
 DCNOPS_INLINE void store_either(std::uint64_t* to, bool first, std::uint64_t a,
                                 std::uint64_t b) noexcept {
   *to = first ? a : b;
-}
-
-DCNOPS_INLINE std::uint32_t as_unsigned(std::int32_t index) noexcept {
-  return static_cast<std::uint32_t>(index);
 }
 
 DCNOPS_INLINE void store_capped(std::uint32_t* to, std::uint32_t offset,
