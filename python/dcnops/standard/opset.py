@@ -10,23 +10,23 @@ from dcnops import loading
 from dcnops.errors import ModelError, summary
 from dcnops.graph.editor import Editor, Patch
 from dcnops.graph.query import attributes, is_op, live_nodes, name_of, operands
+from dcnops.standard.respelling import READY, respell
 
 OLDEST = 11
-# The converter passes over nodes of other domains, so those that are ready wait in this one.
-_READY = "dcnops.ready"
 _GRID_SAMPLE_MODES = {"linear": "bilinear", "cubic": "bicubic"}
 _RESIZE_DEFAULTS = {"antialias": 0, "keep_aspect_ratio_policy": "stretch"}
 
 
 def change_opset(editor: Editor, opset: int) -> ir.Model:
-    for node in live_nodes(editor.graph):
-        for value in node.outputs:  # traced now, while the node still is of the model's opset
-            editor.shapes.shape(value)
+    # Last to first, so that what a node reads is still of the model's opset, and can be traced.
+    for node in reversed(list(live_nodes(editor.graph))):
+        if node.graph is None or respell(editor, node, opset):
+            continue
         if is_op(node, "Gelu") and opset < 20:
             _expand_gelu(editor, node)
         elif not node.domain and _step_down(editor, node, opset):
-            node.domain = _READY
-    editor.model.opset_imports[_READY] = 1
+            node.domain = READY
+    editor.model.opset_imports[READY] = 1
     try:
         proto = onnx.version_converter.convert_version(
             ir.serde.serialize_model(editor.model), opset
@@ -35,7 +35,7 @@ def change_opset(editor: Editor, opset: int) -> ir.Model:
         cause = summary(error).rpartition("failed: ")[2]
         raise ModelError(f"cannot go from opset {editor.opset} to {opset}: {cause}") from error
     for waiting in loading.nodes(proto):
-        if waiting.domain == _READY:
+        if waiting.domain == READY:
             waiting.domain = ""
     return loading.to_graph(proto)
 

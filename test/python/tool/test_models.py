@@ -69,6 +69,31 @@ def test_operators_that_onnx_cannot_step_down(opset):
 
 
 @pytest.mark.parametrize(
+    ("old", "new", "op_type", "inputs", "given"),
+    [
+        (13, 11, "Softmax", [], {"axis": 1}),
+        (13, 12, "Softmax", [], {"axis": 3}),
+        (21, 12, "LogSoftmax", [], {"axis": -2}),
+        (13, 11, "Hardmax", [], {}),
+        (11, 19, "Hardmax", [], {}),
+        (8, 19, "Upsample", [], {"scales": [1.0, 1.0, 2.0, 2.0], "mode": "linear"}),
+        (9, 19, "Upsample", [[1.0, 1.0, 2.0, 3.0]], {"mode": "linear"}),
+        (10, 11, "Resize", [[1.0, 1.0, 1.5, 0.6]], {"mode": "linear"}),
+        (10, 19, "Resize", [[1.0, 1.0, 1.5, 1.5]], {}),
+        (10, 19, "Resize", [[1.0, 1.0, 0.6, 0.6]], {}),
+        (18, 16, "ReduceMean", [[-1, 1]], {"keepdims": 0, "noop_with_empty_axes": 0}),
+        (13, 11, "ReduceSum", [[1]], {}),
+    ],
+)
+def test_a_change_of_opset_keeps_the_result(old, new, op_type, inputs, given):
+    g = Graph(old)
+    model = g.model(g.node(op_type, [g.input("x", g.noise(2, 3, 5, 7)), *inputs], given))
+    converted = convert(model, opset=new)
+    assert [(entry.domain, entry.version) for entry in converted.opset_import] == [("", new)]
+    assert_close(run(converted, g.feeds), run(model, g.feeds))
+
+
+@pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"target": "standard", "opset": 13}, "GridSample needs opset 16"),
