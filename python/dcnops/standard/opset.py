@@ -37,7 +37,32 @@ def change_opset(editor: Editor, opset: int) -> ir.Model:
     for waiting in loading.nodes(proto):
         if waiting.domain == READY:
             waiting.domain = ""
-    return loading.to_graph(proto)
+    model = loading.to_graph(proto)
+    for node in model.graph.all_nodes():
+        if opset < editor.opset and not node.domain and onnx.defs.has(node.op_type, opset):
+            _drop_newer_attributes(node, editor.opset, opset)
+    return model
+
+
+def _drop_newer_attributes(node: ir.Node, old: int, new: int) -> None:
+    """The converter leaves some in place, and no runtime would load the result."""
+    before, after = (onnx.defs.get_schema(node.op_type, opset).attributes for opset in (old, new))
+    for name, value in attributes(node).items():
+        if name in after or name not in before:
+            continue
+        default = before[name].default_value
+        if name == "dilations":  # whose default the schema gives only in words
+            is_default = set(value) <= {1}
+        else:
+            is_default = (
+                bool(default.type) and value == ir.serde.deserialize_attribute(default).value
+            )
+        if not is_default:
+            raise ModelError(
+                f"cannot go from opset {old} to {new}: "
+                f"{node.op_type} '{name_of(node)}' needs its attribute {name}"
+            )
+        del node.attributes[name]
 
 
 def _step_down(editor: Editor, node: ir.Node, opset: int) -> bool:

@@ -83,6 +83,8 @@ def test_operators_that_onnx_cannot_step_down(opset):
         (10, 19, "Resize", [[1.0, 1.0, 0.6, 0.6]], {}),
         (18, 16, "ReduceMean", [[-1, 1]], {"keepdims": 0, "noop_with_empty_axes": 0}),
         (13, 11, "ReduceSum", [[1]], {}),
+        (19, 18, "AveragePool", [], {"kernel_shape": [2, 2], "dilations": [1, 1]}),
+        (24, 19, "Cast", [], {"to": 1, "round_mode": "up"}),
     ],
 )
 def test_a_change_of_opset_keeps_the_result(old, new, op_type, inputs, given):
@@ -91,6 +93,13 @@ def test_a_change_of_opset_keeps_the_result(old, new, op_type, inputs, given):
     converted = convert(model, opset=new)
     assert [(entry.domain, entry.version) for entry in converted.opset_import] == [("", new)]
     assert_close(run(converted, g.feeds), run(model, g.feeds))
+
+
+def test_an_attribute_that_the_opset_lacks_is_an_error():
+    g = Graph(19)
+    y = g.AveragePool(g.input("x", g.noise(2, 3, 5, 7)), kernel_shape=[2, 2], dilations=[2, 1])
+    with pytest.raises(dcnops.ModelError, match=r"opset 19 to 18: .*dilations"):
+        dcnops.convert(g.model(y), opset=18)
 
 
 @pytest.mark.parametrize(
