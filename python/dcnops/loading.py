@@ -129,7 +129,7 @@ def _locate(tensor: onnx.TensorProto, source: Source) -> tuple[Path, int, int]:
     try:
         file = (model.parent / location).resolve()
         offset = int(entries.get("offset", 0))
-        length = int(entries.get("length", _byte_count(tensor)))
+        length = int(entries.get("length", 0)) or _byte_count(tensor)  # as ONNX Runtime reads 0
         # Download caches link both the model and its weights into one other folder.
         if not any(map(file.is_relative_to, (model.parent.resolve(), model.resolve().parent))):
             raise ModelError(f"{subject} lies outside the model's folder")
@@ -146,8 +146,12 @@ def _locate(tensor: onnx.TensorProto, source: Source) -> tuple[Path, int, int]:
 
 
 def _byte_count(tensor: onnx.TensorProto) -> int:
+    return (math.prod(tensor.dims) * _bits(tensor) + 7) // 8
+
+
+def _bits(tensor: onnx.TensorProto) -> int:
     try:
-        return (math.prod(tensor.dims) * ir.DataType(tensor.data_type).bitwidth + 7) // 8
+        return ir.DataType(tensor.data_type).bitwidth
     except (ValueError, TypeError):
         raise ModelError(f"tensor '{tensor.name}' has an unknown element type") from None
 
@@ -159,8 +163,8 @@ def _check_size(tensor: onnx.TensorProto) -> None:
     elif tensor.HasField("raw_data"):
         consistent = len(tensor.raw_data) == _byte_count(tensor)
     else:
-        # Types below eight bits share an entry, and complex numbers take two.
-        entries = min(count, _byte_count(tensor))
+        # Types of two and four bits share an entry, and complex numbers take two.
+        entries = _byte_count(tensor) if _bits(tensor) in (2, 4) else count
         entries *= 2 if tensor.data_type in (tensor.COMPLEX64, tensor.COMPLEX128) else 1
         consistent = sum(len(getattr(tensor, field)) for field in _NUMBER_FIELDS) == entries
     if not consistent or min(tensor.dims, default=0) < 0:

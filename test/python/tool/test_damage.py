@@ -100,6 +100,22 @@ def test_one_weight_file_cannot_be_read_over_and_over(command, foreign, path):
     assert_one_line(command("inspect", path), "far more weights")
 
 
+def test_a_length_of_zero_stands_for_the_whole_tensor(foreign, path):
+    expected = dcnops.convert(foreign[1])
+    content = store_outside(foreign[1], path, location="w.bin", length=0)
+    path.with_name("w.bin").write_bytes(content)
+    assert dcnops.convert(path) == expected
+
+
+@pytest.mark.parametrize("name", ["INT2", "INT4", "FLOAT6E2M3", "FLOAT16", "COMPLEX64"])
+def test_tensors_stored_as_numbers_are_not_damaged(name):
+    g = Graph()
+    kind = getattr(onnx.TensorProto, name)
+    g.proto.initializer.append(onnx.helper.make_tensor("t", kind, [9], [1] * 9))
+    model = g.model(g.Relu(g.input("x", g.noise(1))))
+    assert dcnops.convert(model) == model
+
+
 def test_declared_sizes_are_not_allocated(command, foreign, path):
     foreign[1].graph.initializer[0].dims[0] = 2**40
     onnx.save(foreign[1], path)
