@@ -75,7 +75,7 @@ def fix_inputs(graph: ir.Graph, shapes: InputShapes) -> None:
     The name "" stands for the only input, and a size of None leaves that axis as it is.
     """
     inputs = {str(value.name): value for value in fed_inputs(graph)}
-    if not isinstance(shapes, Mapping) or not all(map(np.iterable, shapes.values())):
+    if not isinstance(shapes, Mapping) or any(np.array(s).ndim != 1 for s in shapes.values()):
         example = {next(iter(inputs), "image"): (1, 3, 640, 640)}
         raise ModelError(f"input_shapes must be like {example}, not {shapes!r}")
     symbols: dict[str, int] = {}

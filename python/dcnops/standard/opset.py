@@ -22,6 +22,11 @@ def change_opset(editor: Editor, opset: int) -> ir.Model:
     for node in reversed(list(live_nodes(editor.graph))):
         if node.graph is None or respell(editor, node, opset):
             continue
+        if is_op(node, "GroupNormalization") and (opset < 21) != (editor.opset < 21):
+            raise ModelError(
+                f"cannot go from opset {editor.opset} to {opset}: GroupNormalization "
+                f"'{name_of(node)}' scales each group before opset 21, and each channel from then"
+            )
         if is_op(node, "Gelu") and opset < 20:
             _expand_gelu(editor, node)
         elif not node.domain and _step_down(editor, node, opset):

@@ -95,6 +95,15 @@ def test_a_change_of_opset_keeps_the_result(old, new, op_type, inputs, given):
     assert_close(run(converted, g.feeds), run(model, g.feeds))
 
 
+@pytest.mark.parametrize(("old", "new", "scales"), [(18, 21, 2), (21, 19, 4)])
+def test_group_normalization_does_not_cross_opset_21(old, new, scales):
+    g = Graph(old)
+    inputs = [g.input("x", g.noise(1, 4, 3, 3)), [1.0] * scales, [0.5] * scales]
+    model = g.model(g.node("GroupNormalization", inputs, {"num_groups": 2}))
+    with pytest.raises(dcnops.ModelError, match=r"GroupNormalization '.*' scales each group"):
+        dcnops.convert(model, opset=new)
+
+
 def test_an_attribute_that_the_opset_lacks_is_an_error():
     g = Graph(19)
     y = g.AveragePool(g.input("x", g.noise(2, 3, 5, 7)), kernel_shape=[2, 2], dilations=[2, 1])
