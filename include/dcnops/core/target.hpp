@@ -15,6 +15,13 @@
 #define DCNOPS_UNROLL _Pragma("GCC unroll 16")
 #endif
 
+// Tuned for Zen, Clang unrolls short loops over rows so far that they slow the compiler by half.
+#ifdef __clang__
+#define DCNOPS_AS_WRITTEN _Pragma("clang loop unroll(disable) vectorize(disable)")
+#else
+#define DCNOPS_AS_WRITTEN
+#endif
+
 #if defined(__SSE2__) || defined(_M_X64)
 #define DCNOPS_X86 1
 #else

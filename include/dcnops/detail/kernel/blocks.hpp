@@ -36,6 +36,7 @@ void copy_block(Rows<const From> from, Rows<To> to, std::int64_t rows,
   for (std::int64_t r = 0; r < rows; ++r) {
     const From* const in = from.at(r, 0);
     To* const out = to.at(r, 0);
+    DCNOPS_AS_WRITTEN
     for (std::int64_t c = 0; c < last; c += Width) store_to<Width>(out + c, load<Width>(in + c));
     store_to<Width>(out + last, load<Width>(in + last));
   }
@@ -46,11 +47,13 @@ template <class From, class To>
 DCNOPS_INLINE void copy_line(const From* from, std::int64_t from_step, To* to, std::int64_t to_step,
                              std::int64_t count) noexcept {
   std::int64_t i = 0;
+  DCNOPS_AS_WRITTEN
   for (; i + 4 <= count; i += 4) {
     DCNOPS_UNROLL
     for (int j = 0; j < 4; ++j)
       store_to<1>(to + (i + j) * to_step, load<1>(from + (i + j) * from_step));
   }
+  DCNOPS_AS_WRITTEN
   for (; i < count; ++i) store_to<1>(to + i * to_step, load<1>(from + i * from_step));
 }
 
@@ -66,6 +69,7 @@ DCNOPS_INLINE std::int64_t transpose_few(Rows<const From> from, Rows<To> to, std
   std::int64_t p = 0;
   if constexpr (lanes > 1) {
     constexpr int width = smaller(lanes, 4);
+    DCNOPS_AS_WRITTEN
     for (; p + width < pixels; p += width) {
       Floats<width> square[4];
       if constexpr (Result == Into::planes) {
@@ -110,6 +114,7 @@ void transpose_block(Rows<const From> from, Rows<To> to, std::int64_t channels, 
     }
     for (std::int64_t channel = 0; channel < channels; channel += Width) {
       const std::int64_t c = smaller(channel, channels - Width);
+      DCNOPS_AS_WRITTEN
       for (std::int64_t pixel = 0; pixel < pixels; pixel += Width) {
         const std::int64_t p = smaller(pixel, pixels - Width);
         const From* in = split ? from.at(p, c) : from.at(c, p);
