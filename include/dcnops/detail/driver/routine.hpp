@@ -10,6 +10,11 @@ namespace dcnops::detail::inline DCNOPS_TARGET {
 /// What a core can count on finding in its caches again.
 inline constexpr std::int64_t cached_bytes = 1 << 20;
 
+/// The float channels of a map that fit in those bytes.
+inline std::int64_t cached_channels(const Shape& map) noexcept {
+  return cached_bytes / 4 / (map.h * map.w);
+}
+
 /// What an operator samples: the input as one map, or levels within it that a plan cannot see.
 enum class Reach { one_map, levels };
 
@@ -62,8 +67,19 @@ inline bool gains_from_copy(const Shape& input, std::int64_t group_channels,
          (samples >= 4 * pixels && (stays_cached || group_channels <= 16));
 }
 
-inline std::int64_t slices_per_pass(const Shape& input, std::int64_t width) noexcept {
-  return larger<std::int64_t>(cached_bytes / 4 / (input.h * input.w) / width, 1);
+/// The routine whose parts are slices of `width` channels, within groups of `group_channels`. A
+/// pass takes as many as stay cached.
+inline Routine sliced_routine(const Reducer& reducer, const Field& input, const Shape& output,
+                              std::int64_t width, std::int64_t group_channels,
+                              bool in_passes) noexcept {
+  const std::int64_t slices = input.shape.c / group_channels * divide_up(group_channels, width);
+  const auto per_pass =
+      larger<std::int64_t>(cached_channels(input.shape) / smaller(width, group_channels), 1);
+  return {reducer,
+          {input, Storage::in_place, width, group_channels, input.shape.c},
+          output,
+          slices,
+          in_passes ? smaller(per_pass, slices) : slices};
 }
 
 /// The routine that adds up `points` samples per output pixel, in groups of `group_channels`.
@@ -72,26 +88,20 @@ inline Routine sum_routine(const Reducer& reducer, const Field& input, const Sha
                            Reach reach = Reach::one_map) noexcept {
   const std::int64_t pixels = input.shape.h * input.shape.w;
   const std::int64_t samples = capped_product(output.h * output.w, points);
-  const std::int64_t cached_channels = cached_bytes / 4 / pixels;
+  const std::int64_t cached = cached_channels(input.shape);
 
   // Groups are independent, so a large image can be copied and sampled a few channels at a time.
   // Planes that are hardly sampled, or that share no taps, are read where they are.
   const bool in_passes = input.planar ? samples >= pixels / 16 && group_channels > 1
                                       : reach == Reach::levels && samples >= pixels / 4 &&
-                                            larger(cached_channels, group_channels) < input.shape.c;
+                                            larger(cached, group_channels) < input.shape.c;
   const bool copy =
       in_passes || (!input.planar && gains_from_copy(input.shape, group_channels, samples));
   std::int64_t width = input.planar && !copy ? 1 : slice_channels;
   if (input.planar && points == 1) {  // the copy is most of the work: staying cached is worth taps
-    while (width > larger<std::int64_t>(cached_channels, 16)) width /= 2;
+    while (width > larger<std::int64_t>(cached, 16)) width /= 2;
   }
-  const std::int64_t slices = output.c / group_channels * divide_up(group_channels, width);
-  const std::int64_t per_pass = slices_per_pass(input.shape, smaller(width, group_channels));
-  Routine routine{reducer,
-                  {input, Storage::in_place, width, group_channels, output.c},
-                  output,
-                  slices,
-                  in_passes ? smaller(per_pass, slices) : slices};
+  Routine routine = sliced_routine(reducer, input, output, width, group_channels, in_passes);
   if (copy) routine.use_slabs(reach);
   return routine;
 }
@@ -99,15 +109,9 @@ inline Routine sum_routine(const Reducer& reducer, const Field& input, const Sha
 /// The routine of a convolution whose weight groups share vectors. `dense` has a group's channels.
 inline Routine narrow_routine(const Reducer& reducer, const Source& dense, const Shape& output,
                               std::int64_t group_outputs) noexcept {
-  const Field& input = dense.field;
   const std::int64_t width = slice_channels / group_outputs * dense.group_channels;
-  const std::int64_t shared = dense.offset_group_channels;
-  const std::int64_t slices = input.shape.c / shared * divide_up(shared, width);
-  Routine routine{reducer,
-                  {input, Storage::in_place, width, shared, input.shape.c},
-                  output,
-                  slices,
-                  smaller(slices_per_pass(input.shape, smaller(width, shared)), slices)};
+  Routine routine =
+      sliced_routine(reducer, dense.field, output, width, dense.offset_group_channels, true);
   routine.use_slabs(Reach::one_map);
   return routine;
 }
