@@ -92,9 +92,6 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
         for entry in map(MODELS.get, options.only):
-            if not entry.available:
-                print(f"{entry.title}: skipped, for want of its file", file=sys.stderr)
-                continue
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # The exporter's, about tracing.
                 image = entry.export(path)["image"]

@@ -13,7 +13,7 @@ import torch
 from torch.onnx._internal.torchscript_exporter._type_utils import JitScalarType
 from yolo_dcn import imitate_training
 
-SHARED = Path(__file__).parents[3] / "shared" / "data"
+GOLDEN = Path(__file__).parents[1] / "golden"
 _OPERATOR = "torchvision::deform_conv2d"
 
 
@@ -50,7 +50,6 @@ class Built:
     shape: tuple[int, ...]
     outputs: tuple[str, ...]
     exporter: Callable = nullcontext
-    available = True
 
     def export(self, path):
         """Writes the model to `path`, and returns its input and PyTorch's outputs by name."""
@@ -72,11 +71,10 @@ class InternImage:
     title: str
     file: str
     sites = 2
-    available = SHARED.is_dir()
 
     def export(self, path):
-        shutil.copyfile(SHARED / self.file, path)
-        return dict(np.load(SHARED / "internimage_io.npz"))
+        shutil.copyfile(GOLDEN / self.file, path)
+        return dict(np.load(GOLDEN / "internimage_io.npz"))
 
 
 _AT_640 = (1, 3, 640, 640)

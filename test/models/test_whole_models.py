@@ -18,8 +18,6 @@ def in_order_of(expected, rows):
 @pytest.mark.parametrize("name", MODELS)
 def test_converted_model_equals_pytorch(name, tmp_path):
     entry = MODELS[name]
-    if not entry.available:
-        pytest.skip("its file is not beside the checkout")
     saved = entry.export(tmp_path / "original.onnx")
     model = dcnops.convert(tmp_path / "original.onnx")
 

@@ -1,6 +1,5 @@
 set(golden_dir ${CMAKE_CURRENT_BINARY_DIR}/golden)
-file(GLOB archives CONFIGURE_DEPENDS ../golden/*.npz
-     ${PROJECT_SOURCE_DIR}/../shared/data/dcnv3_cases.npz)
+file(GLOB archives CONFIGURE_DEPENDS ../golden/*.npz)
 file(REMOVE_RECURSE ${golden_dir})
 foreach(archive IN LISTS archives)
   cmake_path(GET archive STEM name)

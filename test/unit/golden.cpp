@@ -147,7 +147,6 @@ TEST_CASE("DCNv3 and v4 give the values of their grid_sample form", "[brief]") {
 }
 
 TEST_CASE("DCNv3 gives the values of InternImage's own code") {
-  if (!fs::exists(folder("dcnv3_cases"))) SKIP("../shared/data/dcnv3_cases.npz is absent");
   for (const Case& c : cases("dcnv3_cases", 7)) check_v3(c, false);
 }
 

@@ -10,7 +10,7 @@ import torchvision
 from dcnops.torch import dcn_v3, dcn_v4, deform_conv2d, deformable_attention, swish
 from torch.testing import assert_close
 
-CASES = Path(__file__).parents[4] / "shared" / "data" / "dcnv3_cases.npz"
+CASES = Path(__file__).parents[2] / "golden" / "dcnv3_cases.npz"
 RAMP = torch.arange(1.0, 10.0)
 NHWC = RAMP.view(1, 3, 3, 1)
 ONES = torch.ones(1, 1, 1, 1)
@@ -45,7 +45,6 @@ def test_dcn_v3_runs_down_columns_and_scales_the_grid(scale, expected):
     assert_values(y, expected)
 
 
-@pytest.mark.skipif(not CASES.exists(), reason="InternImage's cases are not beside the checkout")
 def test_dcn_v3_equals_internimage():
     data = np.load(CASES)
     names = {key.rpartition(".")[0] for key in data}

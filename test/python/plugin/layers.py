@@ -6,7 +6,6 @@ from pathlib import Path
 import dcnops
 import numpy as np
 import onnxruntime
-import pytest
 from onnx import helper, numpy_helper
 from onnxruntime.capi import onnxruntime_pybind11_state as state
 
@@ -19,8 +18,7 @@ ERRORS = (
     state.NotImplemented,
     state.RuntimeException,
 )
-DATA = Path(__file__).parents[4] / "shared" / "data"
-needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the InternImage test data is absent")
+DATA = Path(__file__).parents[2] / "golden"
 
 
 @dataclass(frozen=True)

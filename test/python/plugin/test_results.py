@@ -9,7 +9,7 @@ import pytest
 from onnx.backend.test.case import node as node_cases
 
 from .draws import Draw, draw
-from .layers import DATA, ERRORS, RUNTIME, Layer, assert_close, load, needs_data
+from .layers import DATA, ERRORS, RUNTIME, Layer, assert_close, load
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,6 @@ def test_the_onnx_packages_node_cases(op_type):
             assert_close(layer.run(), expected, case.name)
 
 
-@needs_data
 def test_internimage_runs_unchanged():
     path = DATA / "internimage_trtdcnv3.onnx"
     with pytest.raises(ERRORS, match="TRTDCNv3"):
@@ -83,7 +82,6 @@ def test_internimage_runs_unchanged():
     np.testing.assert_allclose(logits, recorded["logits"], rtol=0, atol=1e-5)
 
 
-@needs_data
 def test_the_cases_that_internimage_computed():
     cases = np.load(DATA / "dcnv3_cases.npz")
     keys = [f"{stem}_{axis}" for stem in ("kernel", "stride", "pad", "dilation") for axis in "hw"]

@@ -10,7 +10,7 @@ from .building import Graph, assert_close, convert, op_types, our_nodes, run, se
 from .layers import Aggregation, Attention, Convolution, changing
 
 EXPORTS = Path(__file__).parent / "exports"
-SHARED = Path(__file__).parents[3].parent / "shared" / "data"
+GOLDEN = Path(__file__).parents[2] / "golden"
 
 
 def assert_left_alone(model, reason):
@@ -193,11 +193,10 @@ def test_export_that_holds_one_size_needs_that_size(name):
     assert_close(run(converted, feeds), run(model, feeds))
 
 
-@pytest.mark.skipif(not SHARED.is_dir(), reason="the InternImage files are not here")
 @pytest.mark.parametrize("name", ["gridsample", "trtdcnv3"])
 def test_internimage(name):
-    converted = dcnops.convert(SHARED / f"internimage_{name}.onnx")
+    converted = dcnops.convert(GOLDEN / f"internimage_{name}.onnx")
     assert [node.op_type for node in our_nodes(converted)] == ["DCNv3"] * 2
     assert not {"GridSample", "Softmax"} & set(op_types(converted))
-    saved = np.load(SHARED / "internimage_io.npz")
+    saved = np.load(GOLDEN / "internimage_io.npz")
     assert np.abs(run(converted, {"image": saved["image"]}) - saved["logits"]).max() < 1e-5
