@@ -17,8 +17,8 @@ from dcnops.graph.nodes import DOMAIN
 from dcnops.graph.query import declared_shape
 from dcnops.graph.shapes import InputShapes, fix_inputs
 from dcnops.loading import Source
+from dcnops.opset import OLDEST, change_opset
 from dcnops.standard.convolution import DEFORM_CONV_OPSET
-from dcnops.standard.opset import OLDEST, change_opset
 
 TARGETS = ("dcnops", "standard")
 _ROLES = ("x", "offset", "mask", "offset_mask", "weight", "bias")

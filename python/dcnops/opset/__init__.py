@@ -10,7 +10,7 @@ from dcnops import loading
 from dcnops.errors import ModelError, summary
 from dcnops.graph.editor import Editor, Patch
 from dcnops.graph.query import attributes, is_op, live_nodes, name_of, operands
-from dcnops.standard.respelling import READY, respell
+from dcnops.opset.respelling import READY, respell
 
 OLDEST = 11
 _GRID_SAMPLE_MODES = {"linear": "bilinear", "cubic": "bicubic"}
