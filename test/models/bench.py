@@ -2,7 +2,6 @@
 
 import argparse
 import math
-import sys
 import tempfile
 import time
 import warnings
