@@ -1,7 +1,7 @@
 // Which instruction set the operators use.
 #pragma once
 
-#include "dcnops/detail/driver/select.hpp"
+#include "dcnops/detail/dispatch/select.hpp"
 
 namespace dcnops {
 

@@ -2,8 +2,8 @@
 #include <cstdlib>
 
 #include "dcnops/core/half.hpp"
+#include "dcnops/detail/contract/jobs.hpp"
 #include "dcnops/detail/dispatch/declare.hpp"
-#include "dcnops/detail/kernel/jobs.hpp"
 
 namespace dcnops::detail {
 

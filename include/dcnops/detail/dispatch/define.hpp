@@ -3,7 +3,7 @@
 #pragma once
 
 #include "dcnops/detail/dispatch/declare.hpp"
-#include "dcnops/detail/kernel/tables.hpp"
+#include "dcnops/detail/dispatch/tables.hpp"
 
 namespace dcnops::detail {
 

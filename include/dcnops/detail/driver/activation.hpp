@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <optional>
 
+#include "dcnops/detail/dispatch/select.hpp"
 #include "dcnops/detail/driver/operand.hpp"
 #include "dcnops/detail/driver/schedule.hpp"
-#include "dcnops/detail/driver/select.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 

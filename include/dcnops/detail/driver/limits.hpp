@@ -5,8 +5,8 @@
 #include <cstdint>
 
 #include "dcnops/core/executor.hpp"
-#include "dcnops/detail/driver/error.hpp"
-#include "dcnops/detail/kernel/slices.hpp"
+#include "dcnops/detail/base/error.hpp"
+#include "dcnops/detail/contract/slices.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 

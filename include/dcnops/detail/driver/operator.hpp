@@ -7,8 +7,8 @@
 #include <type_traits>
 
 #include "dcnops/core/tensors.hpp"
+#include "dcnops/detail/dispatch/select.hpp"
 #include "dcnops/detail/driver/execute.hpp"
-#include "dcnops/detail/driver/select.hpp"
 #include "dcnops/detail/driver/specs.hpp"
 
 namespace dcnops::detail {

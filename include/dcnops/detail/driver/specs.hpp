@@ -2,7 +2,7 @@
 // are the same for every instruction set, so objects can pass between translation units.
 #pragma once
 
-#include "dcnops/detail/kernel/jobs.hpp"
+#include "dcnops/detail/contract/jobs.hpp"
 
 namespace dcnops::detail {
 

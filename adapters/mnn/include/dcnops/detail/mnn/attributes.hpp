@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-#include "dcnops/detail/driver/error.hpp"
+#include "dcnops/detail/base/error.hpp"
 
 namespace dcnops::detail::in_mnn {
 

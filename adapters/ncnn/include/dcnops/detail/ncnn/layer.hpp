@@ -10,7 +10,7 @@
 #include <span>
 #include <vector>
 
-#include "dcnops/detail/driver/error.hpp"
+#include "dcnops/detail/base/error.hpp"
 #include "dcnops/openmp.hpp"
 
 namespace dcnops::detail::in_ncnn {

@@ -6,7 +6,7 @@
 #include <iterator>
 
 #include "dcnops/core/params.hpp"
-#include "dcnops/detail/driver/error.hpp"
+#include "dcnops/detail/base/error.hpp"
 
 namespace dcnops::detail::in_ncnn {
 

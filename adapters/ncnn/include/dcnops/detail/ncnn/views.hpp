@@ -8,7 +8,7 @@
 #include <span>
 
 #include "dcnops/core/view.hpp"
-#include "dcnops/detail/driver/error.hpp"
+#include "dcnops/detail/base/error.hpp"
 
 namespace dcnops::detail::in_ncnn {
 

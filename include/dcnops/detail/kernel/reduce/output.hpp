@@ -3,8 +3,8 @@
 
 #include <cstdint>
 
-#include "dcnops/detail/kernel/activation.hpp"
-#include "dcnops/detail/kernel/layout.hpp"
+#include "dcnops/detail/kernel/move/layout.hpp"
+#include "dcnops/detail/kernel/reduce/activation.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 

@@ -4,8 +4,8 @@
 
 #include <cstdint>
 
-#include "dcnops/detail/kernel/blocks.hpp"
-#include "dcnops/detail/kernel/jobs.hpp"
+#include "dcnops/detail/contract/jobs.hpp"
+#include "dcnops/detail/kernel/move/blocks.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 

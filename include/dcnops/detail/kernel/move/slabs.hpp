@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <cstring>
 
-#include "dcnops/detail/kernel/layout.hpp"
+#include "dcnops/detail/kernel/move/layout.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 

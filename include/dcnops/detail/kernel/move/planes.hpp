@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "dcnops/detail/kernel/lookahead.hpp"
+#include "dcnops/detail/kernel/move/lookahead.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 

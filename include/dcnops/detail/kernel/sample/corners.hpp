@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "dcnops/detail/kernel/slices.hpp"
+#include "dcnops/detail/contract/slices.hpp"
 #include "dcnops/detail/simd/address.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET {

@@ -1,13 +1,13 @@
 // Chooses the kernels: this translation unit's, or with run-time dispatch the widest for the CPU.
 #pragma once
 
-#include "dcnops/detail/driver/error.hpp"
+#include "dcnops/detail/base/error.hpp"
 
 #ifdef DCNOPS_DISPATCH
 #include "dcnops/detail/dispatch/declare.hpp"
 #include "dcnops/detail/simd/cpu.hpp"
 #else
-#include "dcnops/detail/kernel/tables.hpp"
+#include "dcnops/detail/dispatch/tables.hpp"
 #endif
 
 namespace dcnops::detail::inline DCNOPS_TARGET {

@@ -5,7 +5,8 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "dcnops/detail/kernel/lookahead.hpp"
+#include "dcnops/detail/contract/slices.hpp"
+#include "dcnops/detail/kernel/move/queue.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 

@@ -4,9 +4,9 @@
 
 #include <cstdint>
 
-#include "dcnops/detail/kernel/activation.hpp"
-#include "dcnops/detail/kernel/corners.hpp"
-#include "dcnops/detail/kernel/planes.hpp"
+#include "dcnops/detail/kernel/move/planes.hpp"
+#include "dcnops/detail/kernel/sample/corners.hpp"
+#include "dcnops/detail/simd/exp.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 

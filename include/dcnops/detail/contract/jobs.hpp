@@ -15,6 +15,17 @@ inline constexpr int max_lanes = 16;
 inline constexpr int tile_pixels = 96;     // output pixels that are computed together
 inline constexpr int slice_channels = 64;  // input channels that are gathered together
 
+/// Rows of adjacent elements.
+template <class T>
+struct Rows {
+  T* data;
+  std::int64_t stride;
+
+  DCNOPS_INLINE T* at(std::int64_t row, std::int64_t column) const noexcept {
+    return data + row * stride + column;
+  }
+};
+
 /// A validated tensor with explicit strides.
 struct Field {
   void* data;

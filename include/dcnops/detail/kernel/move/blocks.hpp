@@ -4,22 +4,11 @@
 
 #include <cstdint>
 
-#include "dcnops/detail/kernel/slices.hpp"
+#include "dcnops/detail/contract/slices.hpp"
 #include "dcnops/detail/simd/half.hpp"
 #include "dcnops/detail/simd/transpose.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
-
-/// Rows of adjacent elements.
-template <class T>
-struct Rows {
-  T* data;
-  std::int64_t stride;
-
-  DCNOPS_INLINE T* at(std::int64_t row, std::int64_t column) const noexcept {
-    return data + row * stride + column;
-  }
-};
 
 /// to(r, c) = from(r, c).
 template <class From, class To, int Width = lanes>

@@ -4,11 +4,29 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "dcnops/detail/kernel/gather.hpp"
-#include "dcnops/detail/kernel/gemm.hpp"
-#include "dcnops/detail/kernel/output.hpp"
+#include "dcnops/detail/kernel/product/f32.hpp"
+#include "dcnops/detail/kernel/reduce/output.hpp"
+#include "dcnops/detail/kernel/sample/gather.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
+
+/// Writes each pixel's samples side by side in its row of the columns. Going pixel by pixel keeps
+/// the corners that neighbours share in the first-level cache.
+struct GatherColumns {
+  template <class P, class Corners>
+  DCNOPS_NOINLINE static void run(const Corners corners, int channel, const TapRange range,
+                                  int width, float* columns) noexcept {
+    for (std::int64_t pixel = 0; pixel < range.pixels; pixel += P::pixels) {
+      float* column = columns + pixel * column_stride + channel;
+      for (const Taps* taps = range.taps; taps != range.taps + range.points;
+           ++taps, column += width) {
+        P samples;
+        blend<Blend::replace>(*taps, corners, pixel, samples);
+        samples.store(column, column_stride);
+      }
+    }
+  }
+};
 
 /// The sums of each panel follow it in memory.
 struct ConvScratch {

@@ -5,8 +5,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "dcnops/detail/kernel/gemm.hpp"
-#include "dcnops/detail/kernel/taps.hpp"
+#include "dcnops/detail/kernel/sample/taps.hpp"
 #include "dcnops/detail/simd/permute.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
@@ -112,23 +111,5 @@ DCNOPS_INLINE void gather(const Source& source, const Slice& slice, const Args&.
     for_each_piece<Kernel, Corners>(slice, 0, gathered_width(source, slice), args...);
   });
 }
-
-/// Writes each pixel's samples side by side in its row of the columns. Going pixel by pixel keeps
-/// the corners that neighbours share in the first-level cache.
-struct GatherColumns {
-  template <class P, class Corners>
-  DCNOPS_NOINLINE static void run(const Corners corners, int channel, const TapRange range,
-                                  int width, float* columns) noexcept {
-    for (std::int64_t pixel = 0; pixel < range.pixels; pixel += P::pixels) {
-      float* column = columns + pixel * column_stride + channel;
-      for (const Taps* taps = range.taps; taps != range.taps + range.points;
-           ++taps, column += width) {
-        P samples;
-        blend<Blend::replace>(*taps, corners, pixel, samples);
-        samples.store(column, column_stride);
-      }
-    }
-  }
-};
 
 }  // namespace dcnops::detail::inline DCNOPS_TARGET

@@ -2,31 +2,11 @@
 #pragma once
 
 #include <cstdint>
-#include <type_traits>
 
-#include "dcnops/detail/kernel/jobs.hpp"
+#include "dcnops/detail/base/numbers.hpp"
+#include "dcnops/detail/contract/jobs.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
-
-template <class T>
-DCNOPS_INLINE constexpr T smaller(T a, T b) noexcept {
-  return b < a ? b : a;
-}
-
-template <class T>
-DCNOPS_INLINE constexpr T larger(T a, T b) noexcept {
-  return a < b ? b : a;
-}
-
-template <class T>
-DCNOPS_INLINE constexpr T divide_up(T a, std::type_identity_t<T> b) noexcept {
-  return (a + b - 1) / b;
-}
-
-template <class T>
-DCNOPS_INLINE constexpr T round_up(T a, std::type_identity_t<T> b) noexcept {
-  return divide_up(a, b) * b;
-}
 
 DCNOPS_INLINE constexpr std::int64_t element_bytes(bool is_half) noexcept {
   return is_half ? 2 : 4;

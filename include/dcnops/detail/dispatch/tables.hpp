@@ -3,10 +3,10 @@
 
 #include <cstdint>
 
-#include "dcnops/detail/kernel/conv.hpp"
-#include "dcnops/detail/kernel/narrow.hpp"
-#include "dcnops/detail/kernel/slabs.hpp"
-#include "dcnops/detail/kernel/sum.hpp"
+#include "dcnops/detail/kernel/move/slabs.hpp"
+#include "dcnops/detail/kernel/reduce/conv.hpp"
+#include "dcnops/detail/kernel/reduce/narrow.hpp"
+#include "dcnops/detail/kernel/reduce/sum.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 

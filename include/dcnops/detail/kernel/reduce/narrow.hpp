@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "dcnops/detail/kernel/sum.hpp"
+#include "dcnops/detail/kernel/reduce/sum.hpp"
 #include "dcnops/detail/simd/permute.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET {

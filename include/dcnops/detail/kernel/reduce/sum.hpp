@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "dcnops/detail/kernel/gather.hpp"
-#include "dcnops/detail/kernel/output.hpp"
+#include "dcnops/detail/kernel/reduce/output.hpp"
+#include "dcnops/detail/kernel/sample/gather.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 
