@@ -32,8 +32,8 @@ struct Field {
   Shape shape;
   Strides strides;
   bool is_half;
-  bool planar;  // pixels are adjacent, as in NCHW; otherwise channels are
-  int block;    // above 1, a planar output's plane holds this many channels, channels-last
+  bool planar;        // pixels are adjacent, as in NCHW; otherwise channels are
+  int channel_block;  // above 1, a planar output's plane holds this many channels, channels-last
 };
 
 /// Where samples are read. A slab is a dense, channels-last copy of one slice of an image's
@@ -60,19 +60,19 @@ struct PointAxis {
 /// One of the points that each output pixel samples. Channels count from the group's first.
 struct Point {
   PointAxis y, x;
-  std::int64_t weight_channel;
+  std::int64_t mask_channel;
   std::int64_t first_pixel;  // of the map, within the source
 };
 
-enum class Weighting { none, plain, sigmoid, softmax };
+enum class MaskMode { none, plain, sigmoid, softmax };
 
 struct Job;
 
 /// Where an operator samples, and with what weight.
 struct Pattern {
-  Field offsets{}, weights{};
-  std::int64_t offsets_per_group = 0, weights_per_group = 0;  // channels from a group to the next
-  Weighting weighting;
+  Field offsets{}, mask{};
+  std::int64_t offsets_per_group = 0, mask_per_group = 0;  // channels from a group to the next
+  MaskMode mask_mode;
   Border border;
   Size2 stride;
   std::int64_t points;
@@ -81,7 +81,7 @@ struct Pattern {
   const void* context;
 };
 
-struct ActivationJob {
+struct ActivationSpec {
   Activation kind;
   float alpha, beta;
 };
@@ -98,7 +98,7 @@ struct Job {
   const float* packed = nullptr;  // the weights, if it has any
   GroupShape group{};
   Field output{};
-  ActivationJob activation{};
+  ActivationSpec activation{};
   bool streams = false;  // the offsets and the output outgrow the caches
 };
 
@@ -109,8 +109,8 @@ struct Tile {
   int pixels;
 };
 
-/// What one task takes at a time: a range of a tile's parts, which are panels or slices.
-struct Work {
+/// What one task takes at a time: a range of a tile's units, which are panels or slices.
+struct WorkItem {
   Tile tile;
   Tile next;  // the tile that is likely to follow, for prefetching
   std::int64_t first, last;
@@ -119,9 +119,9 @@ struct Work {
 /// One way to reduce the samples of a tile. `scratch` is aligned to a cache line.
 struct Reducer {
   void (*copy_to_slabs)(const Source& from, const Tile& tile, const Field& slabs) noexcept;
-  void (*run)(const Job& job, const Work& work, std::byte* scratch) noexcept;
+  void (*run)(const Job& job, const WorkItem& work, std::byte* scratch) noexcept;
   std::size_t scratch_bytes;
-  std::size_t part_bytes;  // further scratch for each part in a Work's range
+  std::size_t unit_bytes;  // further scratch for each unit in a WorkItem's range
 };
 
 /// The kernels of v3, v4, attention and sampling, for one scalar type.
@@ -144,7 +144,7 @@ struct ConvKernels {
 struct ActivationKernels {
   Isa isa;
   void (*activate)(const void* from, void* to, std::int64_t count,
-                   const ActivationJob& job) noexcept;
+                   const ActivationSpec& job) noexcept;
 };
 
 }  // namespace dcnops::detail

@@ -22,7 +22,7 @@ inline void transpose_to_float(const void* from, bool is_half, std::int64_t from
 
 template <class T>
 void activate_untyped(const void* from, void* to, std::int64_t count,
-                      const ActivationJob& job) noexcept {
+                      const ActivationSpec& job) noexcept {
   activate(static_cast<const T*>(from), static_cast<T*>(to), count, job);
 }
 

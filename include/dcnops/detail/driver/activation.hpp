@@ -12,14 +12,14 @@ namespace dcnops::detail::inline DCNOPS_TARGET {
 
 /// Checks the activation of an operator's params, and fills in its defaults.
 template <class Params>
-Result<ActivationJob> fused_activation(const Params& params) noexcept {
+Result<ActivationSpec> fused_activation(const Params& params) noexcept {
   const Activation kind = params.activation;
   if (kind < Activation::none || kind > Activation::mish) {
     return error(StatusCode::invalid_argument, "activation: ", static_cast<int>(kind),
                  " is not one of Activation's values");
   }
   const auto infinity = __builtin_bit_cast(float, 0x7f800000U);
-  ActivationJob job{kind, 0, 0};
+  ActivationSpec job{kind, 0, 0};
   if (kind == Activation::leaky_relu) job.alpha = 0.01F;
   if (kind == Activation::clip) job = {kind, -infinity, infinity};
   if (kind == Activation::swish) job.alpha = 1;
@@ -42,7 +42,7 @@ Result<ActivationJob> fused_activation(const Params& params) noexcept {
 }
 
 template <class T>
-Status run_activation(const ActivationJob& job, std::span<const T> input, std::span<T> output,
+Status run_activation(const ActivationSpec& job, std::span<const T> input, std::span<T> output,
                       const Executor& executor, Isa max_isa) noexcept {
   const auto kernels = select_kernels<ActivationKernels, T>(max_isa);
   DCNOPS_TRY(kernels.status());

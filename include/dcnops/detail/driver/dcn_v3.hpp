@@ -30,7 +30,7 @@ inline Status check_v3(V3Spec& spec) noexcept {
   if (point_count(p) == 0) {
     return error(StatusCode::invalid_argument, "remove_center: leaves no point of a 1x1 kernel");
   }
-  const Result<ActivationJob> activation = fused_activation(p);
+  const Result<ActivationSpec> activation = fused_activation(p);
   spec.activation = *activation;
   return activation.status();
 }
@@ -73,12 +73,12 @@ template <bool V4>
 Call v3_call(const V3Spec& spec, const Routine& planned, const Operands& t) noexcept {
   const DcnV3Params& p = spec.params;
   const std::int64_t points = point_count(p);
-  const Weighting weighting = t.weights.absent() ? Weighting::none
-                              : p.softmax        ? Weighting::softmax
-                                                 : Weighting::plain;
+  const MaskMode mask_mode = t.mask.absent() ? MaskMode::none
+                             : p.softmax     ? MaskMode::softmax
+                                             : MaskMode::plain;
   const Pattern pattern{.offsets_per_group = (V4 ? 3 : 2) * points,
-                        .weights_per_group = (V4 ? 3 : 1) * points,
-                        .weighting = weighting,
+                        .mask_per_group = (V4 ? 3 : 1) * points,
+                        .mask_mode = mask_mode,
                         .border = spec.variant.border,
                         .stride = p.stride,
                         .points = points,
@@ -91,7 +91,7 @@ inline Result<Call> prepare_v3(const V3Spec& spec, Operands t) noexcept {
   const Result<Routine> planned = routine(spec, t.input.field.shape);
   DCNOPS_TRY(planned.status());
   DCNOPS_TRY(resolve_deform(t, planned->output, spec.params.groups * point_count(spec.params)));
-  if (spec.params.softmax && t.weights.absent()) {
+  if (spec.params.softmax && t.mask.absent()) {
     return error(StatusCode::invalid_argument, "mask: is absent, but softmax is set");
   }
   return v3_call<false>(spec, *planned, t);
@@ -117,7 +117,7 @@ inline Result<Call> prepare_v4(const V3Spec& spec, Operands t) noexcept {
   DCNOPS_TRY(resolve(t.offsets, {output.n, row, output.h, output.w}));
   DCNOPS_TRY(resolve(t.output, output));
   t.offsets.field.shape.c = used;  // so that fillers are never read
-  t.weights = t.offsets;
+  t.mask = t.offsets;
   return v3_call<true>(spec, *planned, t);
 }
 

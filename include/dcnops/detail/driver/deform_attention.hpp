@@ -94,12 +94,12 @@ inline Result<Call> prepare(const AttentionSpec& spec, Operands t,
   const std::int64_t weights = spec.params.heads * *points;
   DCNOPS_TRY(check_extent("locations channels", 2 * weights, 2));
   DCNOPS_TRY(resolve(t.offsets, {output.n, 2 * weights, 1, output.w}));
-  DCNOPS_TRY(resolve(t.weights, {output.n, weights, 1, output.w}));
+  DCNOPS_TRY(resolve(t.mask, {output.n, weights, 1, output.w}));
   DCNOPS_TRY(resolve(t.output, output));
   t.input.field.strides.h = 0;  // each level has rows of its own width
   const Pattern pattern{.offsets_per_group = 2 * *points,
-                        .weights_per_group = *points,
-                        .weighting = spec.params.softmax ? Weighting::softmax : Weighting::plain,
+                        .mask_per_group = *points,
+                        .mask_mode = spec.params.softmax ? MaskMode::softmax : MaskMode::plain,
                         .border = spec.variant.border,
                         .stride = {0, 0},
                         .points = *points,

@@ -13,24 +13,24 @@ namespace dcnops::detail::inline DCNOPS_TARGET {
 
 inline Window window(const ConvSpec& spec) noexcept {
   const DeformConvParams& p = spec.params;
-  return {{spec.weights.h, spec.weights.w}, p.stride, p.padding, p.dilation};
+  return {{spec.filter.h, spec.filter.w}, p.stride, p.padding, p.dilation};
 }
 
 inline Status check_conv(ConvSpec& spec) noexcept {
   const DeformConvParams& p = spec.params;
-  DCNOPS_TRY(check_shape("weights", spec.weights, {1, 1, 1, 1}));
+  DCNOPS_TRY(check_shape("weights", spec.filter, {1, 1, 1, 1}));
   DCNOPS_TRY(check_window(window(spec)));
   DCNOPS_TRY(check_extent("groups", p.groups, 1));
   DCNOPS_TRY(check_extent("offset_groups", p.offset_groups, 1));
-  const std::int64_t channels = spec.weights.c * p.groups;
-  DCNOPS_TRY(check_divides("groups", p.groups, "output channels", spec.weights.n));
+  const std::int64_t channels = spec.filter.c * p.groups;
+  DCNOPS_TRY(check_divides("groups", p.groups, "output channels", spec.filter.n));
   DCNOPS_TRY(check_divides("offset_groups", p.offset_groups, "input channels", channels));
   DCNOPS_TRY(check_points(window(spec), p.offset_groups));
   if (packed_floats(spec) >= element_limit) {
     return error(StatusCode::too_large, "weights: packed, they must have fewer than ",
-                 element_limit, " elements, but the shape is ", spec.weights);
+                 element_limit, " elements, but the shape is ", spec.filter);
   }
-  const Result<ActivationJob> activation = fused_activation(p);
+  const Result<ActivationSpec> activation = fused_activation(p);
   spec.activation = *activation;
   return activation.status();
 }
@@ -38,7 +38,7 @@ inline Status check_conv(ConvSpec& spec) noexcept {
 inline Result<Routine> routine(const ConvSpec& spec, const Shape& input) noexcept {
   DCNOPS_TRY(check_made(spec.kernels));
   DCNOPS_TRY(check_shape("input", input));
-  const Shape& w = spec.weights;
+  const Shape& w = spec.filter;
   const std::int64_t groups = spec.params.groups;
   if (input.c != w.c * groups) {
     return error(StatusCode::shape_mismatch, "input: must have ", w.c * groups,
@@ -85,24 +85,24 @@ inline Result<Call> prepare(const ConvSpec& spec, Operands t) noexcept {
   const Result<Routine> planned = routine(spec, t.input.field.shape);
   DCNOPS_TRY(planned.status());
   const DeformConvParams& p = spec.params;
-  const std::int64_t points = spec.weights.h * spec.weights.w;
+  const std::int64_t points = spec.filter.h * spec.filter.w;
   DCNOPS_TRY(resolve_deform(t, planned->output, p.offset_groups * points));
-  if (p.mask_is_logits && t.weights.absent()) {
+  if (p.mask_is_logits && t.mask.absent()) {
     return error(StatusCode::invalid_argument, "mask: is absent, but mask_is_logits is set");
   }
-  const Weighting weighting = t.weights.absent() ? Weighting::none
-                              : p.mask_is_logits ? Weighting::sigmoid
-                                                 : Weighting::plain;
+  const MaskMode mask_mode = t.mask.absent()    ? MaskMode::none
+                             : p.mask_is_logits ? MaskMode::sigmoid
+                                                : MaskMode::plain;
   const Pattern pattern{.offsets_per_group = 2 * points,
-                        .weights_per_group = points,
-                        .weighting = weighting,
+                        .mask_per_group = points,
+                        .mask_mode = mask_mode,
                         .border = spec.variant.border,
                         .stride = p.stride,
                         .points = points,
                         .describe = describe_conv,
                         .context = &spec};
-  const GroupShape group{static_cast<int>(spec.weights.c),
-                         static_cast<int>(spec.weights.n / p.groups)};
+  const GroupShape group{static_cast<int>(spec.filter.c),
+                         static_cast<int>(spec.filter.n / p.groups)};
   return Call{*planned, {.pattern = pattern, .group = group, .activation = spec.activation}, t};
 }
 

@@ -25,28 +25,28 @@ inline void copy_image(const Routine& routine, const Source& source, const Field
   });
 }
 
-/// A range of images, or of parts.
+/// A range of images, or of units.
 struct Range {
   std::int64_t first, count;
 };
 
-inline void reduce(const Routine& routine, const Job& job, Range images, Range parts,
+inline void reduce(const Routine& routine, const Job& job, Range images, Range units,
                    const Workspace& workspace, const Executor& executor) noexcept {
   const Tiling tiling(routine.output, routine.strip_width(),
                       divide_up<std::int64_t>(executor.tasks(), images.count));
   const std::int64_t tiles = tiling.tiles() * images.count;
-  // Tasks that get no tile of their own share one, each taking some of its parts.
+  // Tasks that get no tile of their own share one, each taking some of its units.
   const std::int64_t shares =
-      larger(divide_up(parts.count, workspace.max_parts()),
-             smaller(parts.count, divide_up<std::int64_t>(executor.tasks(), tiles)));
+      larger(divide_up(units.count, workspace.max_units()),
+             smaller(units.count, divide_up<std::int64_t>(executor.tasks(), tiles)));
   const auto tile = [&](std::int64_t index) {
     return tiling.tile(images.first + index / tiling.tiles(), index % tiling.tiles());
   };
   share_items(executor, tiles * shares, workspace.cursors(), [&](std::int64_t item, int task) {
     const std::int64_t share = item / tiles;
-    const Work work{tile(item % tiles), tile((item + 1) % tiles),
-                    parts.first + Tiling::share(parts.count, shares, share),
-                    parts.first + Tiling::share(parts.count, shares, share + 1)};
+    const WorkItem work{tile(item % tiles), tile((item + 1) % tiles),
+                        units.first + Tiling::share(units.count, shares, share),
+                        units.first + Tiling::share(units.count, shares, share + 1)};
     routine.reducer.run(job, work, workspace.scratch(task));
   });
 }
@@ -56,10 +56,10 @@ inline void copy_and_reduce(const Routine& routine, Job job, const Workspace& wo
   Source source = job.source;
   const Field slabs{workspace.slabs(), source.field.shape, {}, routine.half_slabs, false, 1};
   for (std::int64_t image = 0; image < source.field.shape.n; ++image) {
-    for (std::int64_t first = 0; first < routine.parts; first += routine.pass_parts) {
-      const std::int64_t last = smaller(first + routine.pass_parts, routine.parts);
+    for (std::int64_t first = 0; first < routine.units; first += routine.units_per_pass) {
+      const std::int64_t last = smaller(first + routine.units_per_pass, routine.units);
       source.slabs_begin = slice_start(source, first);
-      source.slabs_end = last == routine.parts ? source.field.shape.c : slice_start(source, last);
+      source.slabs_end = last == routine.units ? source.field.shape.c : slice_start(source, last);
       copy_image(routine, source, slabs, image, workspace, executor);
       job.source = source;
       job.source.field = slabs;
@@ -70,7 +70,7 @@ inline void copy_and_reduce(const Routine& routine, Job job, const Workspace& wo
 
 /// The resolved operands of one call. Those that an operator lacks are empty.
 struct Operands {
-  Operand input, offsets, weights, output;
+  Operand input, offsets, mask, output;
   Buffer constants;  // packed weights, or levels
 };
 
@@ -96,7 +96,7 @@ inline Status execute(const Routine& routine, Job job, const Operands& t,
   Workspace workspace(routine, executor.tasks());
   DCNOPS_TRY(check_size(buffer("workspace", memory), workspace.bytes()));
   const Buffer used{"workspace", memory.data(), workspace.bytes()};
-  const Buffer reads[] = {t.input.buffer, t.offsets.buffer, t.weights.buffer, t.constants};
+  const Buffer reads[] = {t.input.buffer, t.offsets.buffer, t.mask.buffer, t.constants};
   for (const Buffer& read : reads) {
     DCNOPS_TRY(check_apart(t.output.buffer, read));
     DCNOPS_TRY(check_apart(used, read));
@@ -107,13 +107,13 @@ inline Status execute(const Routine& routine, Job job, const Operands& t,
   job.source = routine.source;
   job.source.field = input;
   job.pattern.offsets = t.offsets.field;
-  job.pattern.weights = t.weights.field;
+  job.pattern.mask = t.mask.field;
   job.output = t.output.field;
   job.streams = t.offsets.buffer.bytes + t.output.buffer.bytes > 3 * cached_bytes;
   if (routine.source.storage != Storage::in_place) {
     copy_and_reduce(routine, job, workspace, executor);
   } else {
-    reduce(routine, job, {0, input.shape.n}, {0, routine.parts}, workspace, executor);
+    reduce(routine, job, {0, input.shape.n}, {0, routine.units}, workspace, executor);
   }
   return {};
 }

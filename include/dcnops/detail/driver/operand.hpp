@@ -108,11 +108,11 @@ inline Status check_distinct(const Operand& output, const Axis (&axes)[4]) noexc
 
 inline Status check_block(const Operand& operand) noexcept {
   const Field& field = operand.field;
-  const bool allowed = operand.is_output && field.planar && field.block > 1;
-  if (field.block == 1 || (allowed && field.shape.c % field.block == 0)) return {};
+  const bool allowed = operand.is_output && field.planar && field.channel_block > 1;
+  if (field.channel_block == 1 || (allowed && field.shape.c % field.channel_block == 0)) return {};
   return error(StatusCode::invalid_argument, operand.buffer.name,
                ": channel_block must be 1, or divide the channels of an NCHW output, but is ",
-               field.block);
+               field.channel_block);
 }
 
 /// Checks a view against its expected shape, whose extents are within the limit.
@@ -128,9 +128,10 @@ inline Status resolve(Operand& operand, const Shape& expected) noexcept {
 
   const bool dense = field.strides == Strides{};
   const Axis n{"n", expected.n, &field.strides.n};
-  const Axis c{"c", expected.c / field.block, &field.strides.c};
+  const Axis c{"c", expected.c / field.channel_block, &field.strides.c};
   const Axis h{"h", expected.h, &field.strides.h};
-  const Axis w{operand.is_sequence ? "length" : "w", expected.w * field.block, &field.strides.w};
+  const Axis w{operand.is_sequence ? "length" : "w", expected.w * field.channel_block,
+               &field.strides.w};
   const Axis axes[4] = {field.planar ? w : c, field.planar ? h : w, field.planar ? c : h, n};
   std::int64_t dense_stride = 1;
   std::int64_t elements = 1;
@@ -153,7 +154,7 @@ inline Status resolve(Operand& operand, const Shape& expected) noexcept {
   if (operand.is_output) DCNOPS_TRY(check_distinct(operand, axes));
   DCNOPS_TRY(check_size(operand.buffer, bytes(field, elements), bytes(field, 1)));
   operand.buffer.bytes = bytes(field, elements);
-  field.strides.w *= field.block;
+  field.strides.w *= field.channel_block;
   return {};
 }
 

@@ -62,7 +62,7 @@ DCNOPS_INLINE Operands operands(const DeformTensors<T, L, OffsetT>& t) noexcept 
 inline Status resolve_deform(Operands& t, const Shape& output, std::int64_t points) noexcept {
   DCNOPS_TRY(resolve(t.input, t.input.field.shape));
   DCNOPS_TRY(resolve(t.offsets, {output.n, 2 * points, output.h, output.w}));
-  if (!t.weights.absent()) DCNOPS_TRY(resolve(t.weights, {output.n, points, output.h, output.w}));
+  if (!t.mask.absent()) DCNOPS_TRY(resolve(t.mask, {output.n, points, output.h, output.w}));
   return resolve(t.output, output);
 }
 

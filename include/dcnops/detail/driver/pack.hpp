@@ -17,16 +17,16 @@
 namespace dcnops::detail::inline DCNOPS_TARGET {
 
 inline bool is_depthwise(const ConvSpec& spec) noexcept {
-  return spec.weights.c == 1 && spec.weights.n == spec.params.groups;
+  return spec.filter.c == 1 && spec.filter.n == spec.params.groups;
 }
 
 /// Whether a vector of outputs is several whole weight groups, whose inputs fit a vector too, and
 /// no group has more than one set of offsets.
 inline bool is_narrow(const ConvSpec& spec) noexcept {
   const DeformConvParams& p = spec.params;
-  const std::int64_t outputs = spec.weights.n / p.groups;
+  const std::int64_t outputs = spec.filter.n / p.groups;
   const int vector = spec.kernels->lanes;
-  return outputs < vector && vector % outputs == 0 && spec.weights.c <= outputs &&
+  return outputs < vector && vector % outputs == 0 && spec.filter.c <= outputs &&
          p.groups > p.offset_groups && p.groups % p.offset_groups == 0;
 }
 
@@ -36,9 +36,9 @@ inline bool has_one_panel(const ConvSpec& spec) noexcept {
 
 /// How a dense layer's channels are sliced.
 inline Source dense_source(const ConvSpec& spec) noexcept {
-  const std::int64_t channels = spec.weights.c * spec.params.groups;
+  const std::int64_t channels = spec.filter.c * spec.params.groups;
   return {
-      {}, Storage::in_place, slice_channels, channels / spec.params.offset_groups, spec.weights.c};
+      {}, Storage::in_place, slice_channels, channels / spec.params.offset_groups, spec.filter.c};
 }
 
 /// Everything that the order of the floats depends on, and where they start.
@@ -54,7 +54,7 @@ struct PackedHeader {
 
 /// Capped at `element_limit`.
 inline std::int64_t packed_floats(const ConvSpec& spec) noexcept {
-  const Shape& w = spec.weights;
+  const Shape& w = spec.filter;
   const std::int64_t groups = spec.params.groups;
   const std::int64_t rows = 1 + w.c * w.h * w.w;
   if (has_one_panel(spec)) return rows * w.n + max_lanes;
@@ -84,16 +84,16 @@ inline Status check_unpacked(const ConvSpec& spec, const Unpacked& from) noexcep
     return error(StatusCode::shape_mismatch, given.name, ": must have ", count,
                  " elements, but has ", given.bytes / element);
   };
-  DCNOPS_TRY(check(from.weights, spec.weights.size()));
-  return from.bias.bytes == 0 ? Status{} : check(from.bias, to_size(spec.weights.n));
+  DCNOPS_TRY(check(from.weights, spec.filter.size()));
+  return from.bias.bytes == 0 ? Status{} : check(from.bias, to_size(spec.filter.n));
 }
 
 /// Packs `outputs` outputs of one weight group, from `first_output` on, into rows of `width`.
 inline void pack_panel(const ConvSpec& spec, const Unpacked& from, std::int64_t group,
                        std::int64_t first_output, std::int64_t outputs, float* to,
                        std::int64_t width) noexcept {
-  const std::int64_t points = spec.weights.h * spec.weights.w;
-  const std::int64_t channels = spec.weights.c;
+  const std::int64_t points = spec.filter.h * spec.filter.w;
+  const std::int64_t channels = spec.filter.c;
   const auto transpose = [&](const Buffer& source, std::int64_t index, std::int64_t stride,
                              std::int64_t columns, float* rows, std::int64_t row_stride) {
     const auto* const first =
@@ -122,7 +122,7 @@ inline Status pack(const ConvSpec& spec, const Unpacked& from,
 
   std::memset(packed.data(), 0, used.bytes);
   std::byte* const body = packed.data() + sizeof(PackedHeader);
-  const Shape& w = spec.weights;
+  const Shape& w = spec.filter;
   const std::int64_t groups = spec.params.groups;
   const PackedHeader header{PackedHeader::expected_magic, spec.kernels->isa, w, groups,
                             spec.params.offset_groups,    to_alignment(body)};
@@ -159,11 +159,11 @@ inline Result<const float*> open_packed(const ConvSpec& spec, const Buffer& pack
                  ", but this operator runs on ", isa_name(spec.kernels->isa), "; pack it again");
   }
   const DeformConvParams& params = spec.params;
-  if (!(header.weights == spec.weights) || header.groups != params.groups ||
+  if (!(header.weights == spec.filter) || header.groups != params.groups ||
       header.offset_groups != params.offset_groups) {
     return error(StatusCode::wrong_packing, "packed: holds weights ", header.weights, " in ",
                  header.groups, " groups and ", header.offset_groups,
-                 " offset groups, but this operator has ", spec.weights, " in ", params.groups,
+                 " offset groups, but this operator has ", spec.filter, " in ", params.groups,
                  " and ", params.offset_groups);
   }
   DCNOPS_TRY(check_size(packed, packed_bytes(spec)));

@@ -23,8 +23,8 @@ struct Routine {
   Reducer reducer;
   Source source;  // of its field, only the shape, type and layout
   Shape output;
-  std::int64_t parts;       // of each tile
-  std::int64_t pass_parts;  // that are copied and reduced in one pass over an image
+  std::int64_t units;           // of each tile
+  std::int64_t units_per_pass;  // that are copied and reduced in one pass over an image
   bool half_slabs = false;
   std::int64_t slab_bytes = 0;
 
@@ -36,7 +36,8 @@ struct Routine {
     const Field& input = source.field;
     const Shape& map = input.shape;
     const std::int64_t slice = smaller(source.max_width, source.offset_group_channels);
-    const std::int64_t channels = pass_parts == parts ? map.c : smaller(pass_parts * slice, map.c);
+    const std::int64_t channels =
+        units_per_pass == units ? map.c : smaller(units_per_pass * slice, map.c);
     const std::int64_t budget = map.c * map.h * map.w * element_bytes(input.is_half) + allowance;
     const auto size = [&](Storage storage, bool is_half) {
       return channels * slab_layout(map, storage).pixels * element_bytes(is_half);
@@ -67,7 +68,7 @@ inline bool gains_from_copy(const Shape& input, std::int64_t group_channels,
          (samples >= 4 * pixels && (stays_cached || group_channels <= 16));
 }
 
-/// The routine whose parts are slices of `width` channels, within groups of `group_channels`. A
+/// The routine whose units are slices of `width` channels, within groups of `group_channels`. A
 /// pass takes as many as stay cached.
 inline Routine sliced_routine(const Reducer& reducer, const Field& input, const Shape& output,
                               std::int64_t width, std::int64_t group_channels,

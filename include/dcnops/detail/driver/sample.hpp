@@ -46,7 +46,7 @@ inline Result<Call> prepare(const SampleSpec& spec, Operands t) noexcept {
   DCNOPS_TRY(resolve(t.input, t.input.field.shape));
   DCNOPS_TRY(resolve(t.offsets, {planned->output.n, 2, grid.h, grid.w}));
   DCNOPS_TRY(resolve(t.output, planned->output));
-  const Pattern pattern{.weighting = Weighting::none,
+  const Pattern pattern{.mask_mode = MaskMode::none,
                         .border = spec.variant.border,
                         .stride = {0, 0},
                         .points = 1,

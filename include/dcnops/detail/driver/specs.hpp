@@ -17,11 +17,11 @@ struct Spec {
   const Kernels* kernels = nullptr;
   Variant variant{};
   Params params{};
-  ActivationJob activation{};
+  ActivationSpec activation{};
 };
 
 struct ConvSpec : Spec<ConvKernels, DeformConvParams> {
-  Shape weights{};
+  Shape filter{};
 };
 
 using V3Spec = Spec<SumKernels, DcnV3Params>;

@@ -25,12 +25,12 @@ class Workspace {
 
   Workspace(const Routine& routine, int tasks) noexcept {
     const Reducer& reducer = routine.reducer;
-    max_parts_ = routine.parts;
-    if (reducer.part_bytes != 0) {
-      max_parts_ = smaller(max_parts_, static_cast<std::int64_t>(sum_bytes / reducer.part_bytes));
+    max_units_ = routine.units;
+    if (reducer.unit_bytes != 0) {
+      max_units_ = smaller(max_units_, static_cast<std::int64_t>(sum_bytes / reducer.unit_bytes));
     }
     task_bytes_ =
-        round_up(reducer.scratch_bytes + to_size(max_parts_) * reducer.part_bytes, cache_line);
+        round_up(reducer.scratch_bytes + to_size(max_units_) * reducer.unit_bytes, cache_line);
     scratch_ = to_size(tasks) * sizeof(Cursor);
     slabs_ = scratch_ + to_size(tasks) * task_bytes_;
     slack_ = slabs_ + to_size(routine.slab_bytes);
@@ -38,7 +38,7 @@ class Workspace {
 
   /// With a line for alignment, and one of slack that the last slab's vectors may reach into.
   [[nodiscard]] std::size_t bytes() const noexcept { return slack_ + 2 * cache_line; }
-  [[nodiscard]] std::int64_t max_parts() const noexcept { return max_parts_; }
+  [[nodiscard]] std::int64_t max_units() const noexcept { return max_units_; }
 
   void place(std::byte* memory) noexcept {
     base_ = memory + to_alignment(memory);
@@ -52,7 +52,7 @@ class Workspace {
   }
 
  private:
-  std::int64_t max_parts_;
+  std::int64_t max_units_;
   std::size_t task_bytes_, scratch_, slabs_, slack_;
   std::byte* base_ = nullptr;
 };

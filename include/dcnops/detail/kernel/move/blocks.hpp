@@ -12,14 +12,14 @@ namespace dcnops::detail::inline DCNOPS_TARGET {
 
 /// to(r, c) = from(r, c).
 template <class From, class To, int Width = lanes>
-void copy_block(Rows<const From> from, Rows<To> to, std::int64_t rows,
-                std::int64_t columns) noexcept {
+void copy_rows(Rows<const From> from, Rows<To> to, std::int64_t rows,
+               std::int64_t columns) noexcept {
   if (from.stride == columns && to.stride == columns) {
     columns *= rows;
     rows = 1;
   }
   if constexpr (Width > 1) {
-    if (columns < Width) return copy_block<From, To, narrower(Width)>(from, to, rows, columns);
+    if (columns < Width) return copy_rows<From, To, narrower(Width)>(from, to, rows, columns);
   }
   const std::int64_t last = columns - Width;
   for (std::int64_t r = 0; r < rows; ++r) {

@@ -32,14 +32,14 @@ template <class Visit>
 DCNOPS_INLINE void for_each_block(const Field& field, std::int64_t first, std::int64_t channels,
                                   Visit visit) noexcept {
   const Strides& s = field.strides;
-  Field block{static_cast<char*>(field.data) + bytes(field, first / field.block * s.c),
+  Field block{static_cast<char*>(field.data) + bytes(field, first / field.channel_block * s.c),
               field.shape,
               {s.n, 1, s.h, s.w},
               field.is_half,
               false,
               1};
-  for (std::int64_t done = 0, inner = first % field.block;; inner = 0) {
-    const std::int64_t count = smaller(field.block - inner, channels - done);
+  for (std::int64_t done = 0, inner = first % field.channel_block;; inner = 0) {
+    const std::int64_t count = smaller(field.channel_block - inner, channels - done);
     visit(block, inner, done, count);
     if ((done += count) == channels) return;
     block.data = static_cast<char*>(block.data) + bytes(field, s.c);
@@ -56,7 +56,7 @@ void read_tile(const Field& field, const Tile& tile, std::int64_t first, std::in
     constexpr bool planes = Result == Into::planes;
     const Rows<To> run{planes ? to.at(0, pixel) : to.at(pixel, 0), to.stride};
     if (field.planar != planes) return transpose_block<Result>(from, run, channels, count);
-    copy_block(from, run, planes ? channels : count, planes ? count : channels);
+    copy_rows(from, run, planes ? channels : count, planes ? count : channels);
   });
 }
 
@@ -64,7 +64,7 @@ void read_tile(const Field& field, const Tile& tile, std::int64_t first, std::in
 template <class To>
 void write_tile(Rows<const float> from, const Field& field, const Tile& tile, std::int64_t first,
                 std::int64_t channels) noexcept {
-  if (field.block > 1) {
+  if (field.channel_block > 1) {
     return for_each_block(
         field, first, channels, [&](const Field& block, auto inner, auto done, auto count) {
           write_tile<To>({from.at(0, done), from.stride}, block, tile, inner, count);
@@ -82,8 +82,8 @@ void write_tile(Rows<const float> from, const Field& field, const Tile& tile, st
         store_to<width>(to.at(done, 0), load<width>(run.at(done, 0)));
       }
     }
-    copy_block<float, To>({run.at(done, 0), run.stride}, {to.at(done, 0), stride}, count - done,
-                          channels);
+    copy_rows<float, To>({run.at(done, 0), run.stride}, {to.at(done, 0), stride}, count - done,
+                         channels);
   });
 }
 

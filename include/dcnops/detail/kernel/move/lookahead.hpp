@@ -13,13 +13,13 @@ namespace dcnops::detail::inline DCNOPS_TARGET {
 inline void request_tile(LineQueue& queue, const Field& field, const Tile& tile, std::int64_t first,
                          std::int64_t channels) noexcept {
   if (!queue.open()) return;
-  if (field.block > 1) {
+  if (field.channel_block > 1) {
     // A block is one plane, whose rows are `block` times as wide.
-    const std::int64_t b = field.block;
+    const std::int64_t b = field.channel_block;
     const Strides& s = field.strides;
     const Field planes{field.data, field.shape, {s.n, s.c, s.h, 1}, field.is_half, true, 1};
     const Tile wide{tile.image, tile.left * b, tile.width * b,
-                    tile.y,     tile.x * b,    tile.pixels * field.block};
+                    tile.y,     tile.x * b,    tile.pixels * field.channel_block};
     return request_tile(queue, planes, wide, first / b, divide_up(first + channels, b) - first / b);
   }
   const std::int64_t stride = field.planar ? field.strides.c : field.strides.w;
@@ -33,7 +33,7 @@ inline void request_tile(LineQueue& queue, const Field& field, const Tile& tile,
 /// Requests the pixels of a slice that the next tile is likely to be the first to sample: the
 /// lowest rows around it, taking the output to lie evenly over the input.
 inline void request_new_rows(LineQueue& queue, const Job& job, const Slice& slice,
-                             const Work& work) noexcept {
+                             const WorkItem& work) noexcept {
   constexpr std::int64_t margin = 7;  // pixels; most samples stay within it
   const Tile& tile = work.next;
   const Shape& in = job.source.field.shape;

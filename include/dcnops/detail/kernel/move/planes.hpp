@@ -1,4 +1,4 @@
-// A tile's offsets or weights as float planes, whatever their type and layout.
+// A tile's offsets or mask as float planes, whatever their type and layout.
 #pragma once
 
 #include <cstdint>
@@ -11,13 +11,13 @@ namespace dcnops::detail::inline DCNOPS_TARGET {
 /// needs only one or two channels.
 class PlaneCache {
  public:
-  static constexpr int block_channels = 16;
+  static constexpr int slot_channels = 16;
   static constexpr int slots = 4;
 
   /// Planes fewer than this many channels apart never evict each other.
-  static constexpr int reach = (slots - 1) * block_channels;
+  static constexpr int reach = (slots - 1) * slot_channels;
 
-  void reset(const Field& field, const Work& work, LineQueue& queue) noexcept {
+  void reset(const Field& field, const WorkItem& work, LineQueue& queue) noexcept {
     queue_ = &queue;
     field_ = &field;
     work_ = &work;
@@ -26,17 +26,17 @@ class PlaneCache {
 
   DCNOPS_INLINE const float* plane(std::int64_t channel) noexcept {
     const auto index = static_cast<std::uint64_t>(channel);
-    const auto block = static_cast<std::int64_t>(index / block_channels);
-    const std::uint64_t slot = index / block_channels % slots;
+    const auto block = static_cast<std::int64_t>(index / slot_channels);
+    const std::uint64_t slot = index / slot_channels % slots;
     if (blocks_[slot] != block) fill(slot, block);
-    return planes_[slot][index % block_channels];
+    return planes_[slot][index % slot_channels];
   }
 
  private:
   DCNOPS_NOINLINE void fill(std::uint64_t slot, std::int64_t block) noexcept {
     const Tile& tile = work_->tile;
-    const std::int64_t first = block * block_channels;
-    const auto channels = smaller<std::int64_t>(block_channels, field_->shape.c - first);
+    const std::int64_t first = block * slot_channels;
+    const auto channels = smaller<std::int64_t>(slot_channels, field_->shape.c - first);
     const Rows<float> planes{planes_[slot][0], tile_pixels};
     if (const int spare = tile.pixels % lanes; spare != 0) {
       for (int c = 0; c < channels; ++c) store_to(planes.at(c, tile.pixels - spare), Floats<>(0));
@@ -50,10 +50,10 @@ class PlaneCache {
     request_tile(*queue_, *field_, work_->next, first, channels);
   }
 
-  alignas(64) float planes_[slots][block_channels][tile_pixels];
+  alignas(64) float planes_[slots][slot_channels][tile_pixels];
   std::int64_t blocks_[slots];
   const Field* field_;
-  const Work* work_;
+  const WorkItem* work_;
   LineQueue* queue_;
 };
 

@@ -30,7 +30,7 @@ constexpr int register_rows(int vectors) noexcept {
 inline constexpr int products_per_line = 48;
 
 /// The operands of sums = initial + columns * weights, for one panel.
-struct Product {
+struct PanelOperands {
   const float* columns;       // [pixel][column_stride]
   const float* weights;       // [depth][outputs]
   Rows<const float> initial;  // the bias, with stride 0, or the sums so far
@@ -81,7 +81,8 @@ DCNOPS_INLINE void add_four_columns(Sums& sums, const float* weights,
 }
 
 template <int Height, int Vectors>
-DCNOPS_INLINE void multiply_rows(const Product& product, std::int64_t row, int pixels) noexcept {
+DCNOPS_INLINE void multiply_rows(const PanelOperands& product, std::int64_t row,
+                                 int pixels) noexcept {
   using V = Floats<>;
   constexpr int outputs = Vectors * lanes;
   V sums[static_cast<std::size_t>(Height)][static_cast<std::size_t>(Vectors)];
@@ -118,7 +119,7 @@ DCNOPS_INLINE void multiply_rows(const Product& product, std::int64_t row, int p
 
 /// Rows [row, pixels), in register tiles of falling height.
 template <int Vectors, int Height = register_rows(Vectors)>
-DCNOPS_NOINLINE void multiply_from(const Product product, int row, int pixels) noexcept {
+DCNOPS_NOINLINE void multiply_from(const PanelOperands product, int row, int pixels) noexcept {
   for (; row + Height <= pixels; row += Height) {
     product.queue->fetch(product.depth * Height * Vectors / products_per_line + 1);
     multiply_rows<Height, Vectors>(product, row, pixels / Height * Height);
@@ -129,7 +130,7 @@ DCNOPS_NOINLINE void multiply_from(const Product product, int row, int pixels) n
 }
 
 template <int Vectors = panel_vectors>
-DCNOPS_INLINE void multiply(const Product& product, int pixels, int outputs) noexcept {
+DCNOPS_INLINE void multiply(const PanelOperands& product, int pixels, int outputs) noexcept {
   if (outputs == Vectors * lanes) return multiply_from<Vectors>(product, 0, pixels);
   if constexpr (Vectors > 1) multiply<Vectors - 1>(product, pixels, outputs);
 }

@@ -73,7 +73,7 @@ DCNOPS_NOINLINE void swish_in_bundles(const T* from, T* to, std::int64_t count,
 
 /// `from` and `to` are the same or disjoint. Activation::none leaves `to` as it is.
 template <class T>
-void activate(const T* from, T* to, std::int64_t count, const ActivationJob& job) noexcept {
+void activate(const T* from, T* to, std::int64_t count, const ActivationSpec& job) noexcept {
   using V = Floats<>;
   const V alpha(job.alpha);
   const V beta(job.beta);

@@ -39,7 +39,7 @@ struct ConvScratch {
 template <class T>
 class PanelRange {
  public:
-  PanelRange(const Job& job, const Work& work, ConvScratch& scratch, std::int64_t group,
+  PanelRange(const Job& job, const WorkItem& work, ConvScratch& scratch, std::int64_t group,
              std::int64_t first, std::int64_t last) noexcept
       : job_(job), work_(work), scratch_(scratch), group_(group), first_(first), last_(last) {}
 
@@ -119,7 +119,7 @@ class PanelRange {
   }
 
   const Job& job_;
-  const Work& work_;
+  const WorkItem& work_;
   const Tile& tile_ = work_.tile;
   ConvScratch& scratch_;
   std::int64_t group_, first_, last_;
@@ -131,7 +131,7 @@ class PanelRange {
 
 /// The work's range counts panels, over all weight groups.
 template <class T>
-void convolve(const Job& job, const Work& work, std::byte* memory) noexcept {
+void convolve(const Job& job, const WorkItem& work, std::byte* memory) noexcept {
   auto& scratch = *reinterpret_cast<ConvScratch*>(memory);
   scratch.queue.reset(true);
   scratch.tap_maker.reset(job, work, scratch.queue);

@@ -57,7 +57,7 @@ struct AddSamples {
   }
 };
 
-inline SumScratch& start_sums(const Job& job, const Work& work, std::byte* memory) noexcept {
+inline SumScratch& start_sums(const Job& job, const WorkItem& work, std::byte* memory) noexcept {
   auto& scratch = *reinterpret_cast<SumScratch*>(memory);
   scratch.queue.reset(job.streams);
   scratch.tap_maker.reset(job, work, scratch.queue);
@@ -88,7 +88,7 @@ DCNOPS_INLINE void sum_slice(const Job& job, const Slice& slice, const float* bi
 
 /// The work's range counts slices. Narrow ones are written out together, in whole vectors.
 template <class T, bool Depthwise>
-void sum_samples(const Job& job, const Work& work, std::byte* memory) noexcept {
+void sum_samples(const Job& job, const WorkItem& work, std::byte* memory) noexcept {
   SumScratch& scratch = start_sums(job, work, memory);
   const Source& source = job.source;
   const std::int64_t group = source.offset_group_channels;

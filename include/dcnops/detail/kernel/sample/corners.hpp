@@ -10,9 +10,9 @@ namespace dcnops::detail::inline DCNOPS_TARGET {
 
 /// One sampling point of each pixel of a tile.
 struct alignas(64) Taps {
-  float weight[4][tile_pixels];
+  float factor[4][tile_pixels];
   union {
-    std::uint32_t block[tile_pixels];      // framed: the slab's bytes before the top left corner
+    std::uint32_t top_left[tile_pixels];   // framed: the slab's bytes before the top left corner
     std::uint64_t corner[4][tile_pixels];  // open: each corner's address
   };
 };
@@ -31,7 +31,7 @@ class FramedMap {
   DCNOPS_INLINE void store(Floats<> top, Floats<> left, Taps& taps, int pixel) const noexcept {
     const auto row = as_unsigned(truncate(top));
     const auto column = as_unsigned(truncate(left));
-    store_capped(taps.block + pixel, row * row_bytes_ + column * pixel_bytes_ + origin_, last_);
+    store_capped(taps.top_left + pixel, row * row_bytes_ + column * pixel_bytes_ + origin_, last_);
   }
 
  private:
@@ -53,7 +53,7 @@ class FramedCorners {
   }
 
   DCNOPS_INLINE const T* at(const Taps& taps, int k, std::int64_t pixel) const noexcept {
-    return reinterpret_cast<const T*>(first_[k] + taps.block[pixel]);
+    return reinterpret_cast<const T*>(first_[k] + taps.top_left[pixel]);
   }
 
  private:

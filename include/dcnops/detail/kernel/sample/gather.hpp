@@ -48,8 +48,8 @@ DCNOPS_INLINE void blend(const Taps& taps, const Corners& corners, std::int64_t 
   constexpr bool spare_shuffles = sizeof *corners.at(taps, 0, 0) == 4;  // widening half uses them
   DCNOPS_UNROLL
   for (int k = 0; k < 4; ++k) {
-    Floats<P::width> weights[static_cast<std::size_t>(P::pixels)];
-    splat_each<P::width, P::pixels, spare_shuffles>(taps.weight[k] + pixel, weights);
+    Floats<P::width> factors[static_cast<std::size_t>(P::pixels)];
+    splat_each<P::width, P::pixels, spare_shuffles>(taps.factor[k] + pixel, factors);
     DCNOPS_UNROLL
     for (int p = 0; p < P::pixels; ++p) {
       const auto* const corner = corners.at(taps, k, pixel + p);
@@ -57,8 +57,8 @@ DCNOPS_INLINE void blend(const Taps& taps, const Corners& corners, std::int64_t 
       for (int v = 0; v < P::count; ++v) {
         const auto values = load<P::width>(corner + v * P::width);
         auto& sum = piece.vectors[p][v];
-        sum = Mode == Blend::replace && k == 0 ? values * weights[p]
-                                               : mul_add(values, weights[p], sum);
+        sum = Mode == Blend::replace && k == 0 ? values * factors[p]
+                                               : mul_add(values, factors[p], sum);
       }
     }
   }

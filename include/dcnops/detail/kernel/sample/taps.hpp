@@ -1,4 +1,4 @@
-// Step 1: coordinates become four corners and their weights, vectorised across pixels.
+// Step 1: coordinates become four corners and their factors, vectorised across pixels.
 // This is the only step that knows the border.
 #pragma once
 
@@ -36,25 +36,25 @@ class TapMaker {
  public:
   static constexpr int max_points = 9;  // in a TapRange
 
-  void reset(const Job& job, const Work& work, LineQueue& queue) noexcept {
+  void reset(const Job& job, const WorkItem& work, LineQueue& queue) noexcept {
     const Pattern& pattern = job.pattern;
     job_ = &job;
     pattern_ = &pattern;
     pixels_ = work.tile.pixels;
     offsets_.reset(pattern.offsets, work, queue);
-    own_weights_.reset(pattern.weights, work, queue);
+    own_mask_.reset(pattern.mask, work, queue);
     // DCNv4 keeps both in one tensor, which is then read once.
-    const bool together = pattern.offsets.data == pattern.weights.data &&
-                          pattern.offsets.strides == pattern.weights.strides &&
-                          pattern.offsets.is_half == pattern.weights.is_half &&
-                          pattern.offsets_per_group == pattern.weights_per_group &&
+    const bool together = pattern.offsets.data == pattern.mask.data &&
+                          pattern.offsets.strides == pattern.mask.strides &&
+                          pattern.offsets.is_half == pattern.mask.is_half &&
+                          pattern.offsets_per_group == pattern.mask_per_group &&
                           pattern.offsets_per_group <= PlaneCache::reach;
-    weights_ = together ? &offsets_ : &own_weights_;
+    mask_ = together ? &offsets_ : &own_mask_;
     kept_ = {};
     described_ = -1;
     softmax_group_ = -1;
     place(work.tile);
-    for (int i = 0; i < pixels_; i += lanes) store_to(weight_ + i, Floats<>(1));
+    for (int i = 0; i < pixels_; i += lanes) store_to(mask_values_ + i, Floats<>(1));
   }
 
   /// The taps of points [first, first + count), which a slice asks for in order. Framed slabs of
@@ -108,33 +108,32 @@ class TapMaker {
     return points_[index - first];
   }
 
-  DCNOPS_INLINE const float* weight_plane(std::int64_t group, std::int64_t index) noexcept {
-    return weights_->plane(group * pattern_->weights_per_group + point(index).weight_channel);
+  DCNOPS_INLINE const float* mask_plane(std::int64_t group, std::int64_t index) noexcept {
+    return mask_->plane(group * pattern_->mask_per_group + point(index).mask_channel);
   }
 
-  DCNOPS_INLINE const float* weights(std::int64_t group, std::int64_t index) noexcept {
-    if (pattern_->weighting == Weighting::none) return weight_;
-    if (pattern_->weighting == Weighting::plain) return weight_plane(group, index);
-    return weights_from_logits(group, index);
+  DCNOPS_INLINE const float* mask_values(std::int64_t group, std::int64_t index) noexcept {
+    if (pattern_->mask_mode == MaskMode::none) return mask_values_;
+    if (pattern_->mask_mode == MaskMode::plain) return mask_plane(group, index);
+    return mask_from_logits(group, index);
   }
 
-  DCNOPS_NOINLINE const float* weights_from_logits(std::int64_t group,
-                                                   std::int64_t index) noexcept {
-    const bool softmax = pattern_->weighting == Weighting::softmax;
+  DCNOPS_NOINLINE const float* mask_from_logits(std::int64_t group, std::int64_t index) noexcept {
+    const bool softmax = pattern_->mask_mode == MaskMode::softmax;
     if (softmax && group != softmax_group_) prepare_softmax(group);
-    const float* const logits = weight_plane(group, index);
+    const float* const logits = mask_plane(group, index);
     for (int i = 0; i < pixels_; i += lanes) {
       const V logit = load(logits + i);
-      store_to(weight_ + i,
+      store_to(mask_values_ + i,
                softmax ? flushed_exp(logit - load(peak_ + i)) / load(total_ + i) : sigmoid(logit));
     }
-    return weight_;
+    return mask_values_;
   }
 
   /// Passes over the group's logits twice, so that nothing is stored per point.
   void prepare_softmax(std::int64_t group) noexcept {
     for (std::int64_t index = 0; index < pattern_->points; ++index) {
-      const float* const logits = weight_plane(group, index);
+      const float* const logits = mask_plane(group, index);
       const float* const so_far = index == 0 ? logits : peak_;
       for (int i = 0; i < pixels_; i += lanes) {
         store_to(peak_ + i, at_least(load(so_far + i), load(logits + i)));
@@ -142,7 +141,7 @@ class TapMaker {
       }
     }
     for (std::int64_t index = 0; index < pattern_->points; ++index) {
-      const float* const logits = weight_plane(group, index);
+      const float* const logits = mask_plane(group, index);
       for (int i = 0; i < pixels_; i += lanes) {
         store_to(total_ + i, load(total_ + i) + flushed_exp(load(logits + i) - load(peak_ + i)));
       }
@@ -152,17 +151,17 @@ class TapMaker {
 
   template <class Map>
   DCNOPS_NOINLINE void make_point(const Slice& slice, std::int64_t index, Taps& taps) noexcept {
-    const float* const weight = weights(slice.offset_group, index);
+    const float* const mask = mask_values(slice.offset_group, index);
     switch (pattern_->border) {
-      case Border::zero: return locate<Map, Border::zero>(slice, point(index), weight, taps);
-      case Border::clamp: return locate<Map, Border::clamp>(slice, point(index), weight, taps);
+      case Border::zero: return locate<Map, Border::zero>(slice, point(index), mask, taps);
+      case Border::clamp: return locate<Map, Border::clamp>(slice, point(index), mask, taps);
       case Border::clamp_inside:
-        return locate<Map, Border::clamp_inside>(slice, point(index), weight, taps);
+        return locate<Map, Border::clamp_inside>(slice, point(index), mask, taps);
     }
   }
 
   template <class Map, Border B>
-  DCNOPS_INLINE void locate(const Slice& slice, const Point point, const float* weight,
+  DCNOPS_INLINE void locate(const Slice& slice, const Point point, const float* mask,
                             Taps& taps) noexcept {
     const std::int64_t first_channel = slice.offset_group * pattern_->offsets_per_group;
     const float* const offset_y = offsets_.plane(first_channel + point.y.channel);
@@ -175,12 +174,12 @@ class TapMaker {
       const V left = floor(x);
       const V down = y - top;
       const V across = x - left;
-      const V upper = load(weight + i) * (V(1) - down);
-      const V lower = load(weight + i) * down;
-      store_to(taps.weight[0] + i, upper * (V(1) - across));
-      store_to(taps.weight[1] + i, upper * across);
-      store_to(taps.weight[2] + i, lower * (V(1) - across));
-      store_to(taps.weight[3] + i, lower * across);
+      const V upper = load(mask + i) * (V(1) - down);
+      const V lower = load(mask + i) * down;
+      store_to(taps.factor[0] + i, upper * (V(1) - across));
+      store_to(taps.factor[1] + i, upper * across);
+      store_to(taps.factor[2] + i, lower * (V(1) - across));
+      store_to(taps.factor[3] + i, lower * across);
       map.store(top, left, taps, i);
     }
   }
@@ -193,16 +192,16 @@ class TapMaker {
   }
 
   Taps taps_[max_points];
-  PlaneCache offsets_, own_weights_;
+  PlaneCache offsets_, own_mask_;
   alignas(64) float base_y_[tile_pixels + max_lanes], base_x_[tile_pixels + max_lanes];
-  alignas(64) float weight_[tile_pixels], peak_[tile_pixels], total_[tile_pixels];
+  alignas(64) float mask_values_[tile_pixels], peak_[tile_pixels], total_[tile_pixels];
   Point points_[described_points];
   struct {
     std::int64_t offset_group, width, points;
   } kept_;
   const Job* job_;
   const Pattern* pattern_;
-  PlaneCache* weights_;
+  PlaneCache* mask_;
   std::int64_t described_, softmax_group_;
   int pixels_;
 };

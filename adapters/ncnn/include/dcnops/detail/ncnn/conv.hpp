@@ -29,13 +29,13 @@ class ConvLayer final : public Layer {
     bias_count_ = in.integer(5, 0) != 0 ? outputs : 0;
     DCNOPS_TRY(in.status());
 
-    const std::int64_t taps = kernel.h * kernel.w;
+    const std::int64_t points = kernel.h * kernel.w;
     if (outputs < 1 || kernel.h < 1 || kernel.w < 1 || weight_count_ < 1 ||
-        weight_count_ % outputs != 0 || weight_count_ / outputs % taps != 0) {
+        weight_count_ % outputs != 0 || weight_count_ / outputs % points != 0) {
       return error(StatusCode::invalid_argument, "parameter 6: ", weight_count_,
                    " weights do not make ", outputs, " outputs with a kernel of ", kernel);
     }
-    const Shape weights{outputs, weight_count_ / outputs / taps, kernel.h, kernel.w};
+    const Shape weights{outputs, weight_count_ / outputs / points, kernel.h, kernel.w};
     const auto op = with_border(
         border, [&]<Border B>() { return make_deform_conv<float, layout, B>(params, weights); });
     op_ = *op;
