@@ -18,7 +18,8 @@ class ThreadPool {
   [[nodiscard]] DCNOPS_INLINE const Status& status() const noexcept { return status_; }
   [[nodiscard]] DCNOPS_INLINE int size() const noexcept { return state_.started + 1; }
 
-  /// Any thread may use it. A call that finds the pool busy runs on its own thread.
+  /// Any thread may use it. A call that finds the pool busy runs on its own thread, and so does
+  /// each call in a forked child.
   [[nodiscard]] DCNOPS_INLINE Executor executor() noexcept { return {size(), *this}; }
 
   DCNOPS_INLINE void operator()(int count, Task task) noexcept {

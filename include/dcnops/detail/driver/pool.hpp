@@ -12,6 +12,7 @@
 // std::thread reports a failure to start only by throwing, which ends a -fno-exceptions program.
 #if __has_include(<pthread.h>)
 #include <pthread.h>
+#include <unistd.h>
 #define DCNOPS_PTHREADS 1
 #else
 #define DCNOPS_PTHREADS 0
@@ -26,18 +27,35 @@ using Thread = std::thread;
 #endif
 
 struct PoolState {
-  DCNOPS_INLINE PoolState() noexcept = default;
+  struct Bed {
+    std::mutex mutex;
+    std::condition_variable wake;
+  };
+
+  DCNOPS_INLINE PoolState() noexcept : bed() {}
+  DCNOPS_INLINE ~PoolState() {}
 
   Thread* threads = nullptr;
   int started = 0;
   Task task{};  // written only while no task is unfinished
   std::atomic<int> unclaimed{0}, unfinished{0}, sleepers{0};
   std::atomic<bool> busy{false}, stopping{false};
-  std::mutex mutex;
-  std::condition_variable wake;
+  long process = 0;  // that has the threads
+  union {
+    Bed bed;  // `stop_pool` destroys it, unless that would wait for sleepers that a fork left
+              // behind
+  };
 };
 
 inline namespace DCNOPS_TARGET {
+
+inline long this_process() noexcept {
+#if DCNOPS_PTHREADS
+  return getpid();
+#else
+  return 0;
+#endif
+}
 
 inline void run_unclaimed(PoolState& pool) noexcept {
   for (int left = pool.unclaimed; left > 0;) {
@@ -56,18 +74,18 @@ inline void* serve(void* state) noexcept {
     // The next layer usually follows within microseconds, sooner than a sleeper would wake.
     for (int spin = 0; spin < 500 && !wanted(); ++spin) std::this_thread::yield();
     if (wanted()) continue;
-    std::unique_lock lock(pool.mutex);
+    std::unique_lock lock(pool.bed.mutex);
     ++pool.sleepers;
-    pool.wake.wait(lock, wanted);
+    pool.bed.wake.wait(lock, wanted);
     --pool.sleepers;
   }
   return nullptr;
 }
 
 inline void wake_sleepers(PoolState& pool) noexcept {
-  if (pool.sleepers == 0) return;
-  const std::lock_guard lock(pool.mutex);
-  pool.wake.notify_all();
+  if (pool.sleepers == 0 || pool.process != this_process()) return;
+  const std::lock_guard lock(pool.bed.mutex);
+  pool.bed.wake.notify_all();
 }
 
 inline bool start_thread(Thread& thread, PoolState& pool) noexcept {
@@ -87,6 +105,7 @@ inline bool start_thread(Thread& thread, PoolState& pool) noexcept {
 }
 
 inline Status start_pool(PoolState& pool, int threads) noexcept {
+  pool.process = this_process();
   if (threads < 0 || threads > Executor::max_tasks) {
     return error(StatusCode::invalid_argument, "threads: must be from 0 to ", Executor::max_tasks,
                  ", but is ", threads);
@@ -111,13 +130,15 @@ inline Status start_pool(PoolState& pool, int threads) noexcept {
 inline void stop_pool(PoolState& pool) noexcept {
   pool.stopping = true;
   wake_sleepers(pool);
-  for (int i = 0; i < pool.started; ++i) {
+  const bool is_forked = pool.process != this_process();
+  for (int i = 0; i < pool.started && !is_forked; ++i) {
 #if DCNOPS_PTHREADS
     pthread_join(pool.threads[i], nullptr);
 #else
     pool.threads[i].join();
 #endif
   }
+  if (!is_forked) pool.bed.~Bed();
   delete[] pool.threads;
 }
 
