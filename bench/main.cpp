@@ -167,7 +167,7 @@ void add_variants(const Machine& machine, const Row& row) {
   add_layer("float", usual);
   add_layer("denormal", usual, true);
   Problem p = usual;
-  p.precision = Precision::half;
+  p.types = Types::half;
   add_layer("half", p);
   if (usual.layout == Layout::nhwc) return;
   p = usual;

@@ -1,6 +1,7 @@
 // Every operator. The executors in thread_pool.hpp and openmp.hpp are included separately.
 #pragma once
 
+#include "dcnops/any.hpp"
 #include "dcnops/dcn_v3.hpp"
 #include "dcnops/deform_attention.hpp"
 #include "dcnops/deform_conv.hpp"

@@ -62,7 +62,7 @@ TEST_CASE("No count of channels or pixels makes a vector reach outside", "[bound
   for (const Edge edge : {Edge::start, Edge::end}) {
     for (Index count = 1; count <= 19; ++count) {
       for (const Layout layout : {Layout::nchw, Layout::nhwc}) {
-        const Problem dense{.precision = count % 2 == 0 ? Precision::half : Precision::single,
+        const Problem dense{.types = count % 2 == 0 ? Types::half : Types::single,
                             .layout = layout,
                             .input = {1, count, 1, 20 - count},
                             .outputs = count,
@@ -84,15 +84,15 @@ TEST_CASE("No count of channels or pixels makes a vector reach outside", "[bound
 }
 
 TEST_CASE("Nor does a map so large that it is copied in passes, or kept in half", "[bounds]") {
-  constexpr Precision half = Precision::half;
+  constexpr Types half = Types::half;
   const Problem problems[] = {
-      {.precision = half, .input = {1, 35, 124, 125}, .outputs = 2, .stride = {41, 31}},
+      {.types = half, .input = {1, 35, 124, 125}, .outputs = 2, .stride = {41, 31}},
       {.input = {1, 21, 150, 151},
        .outputs = 21,
        .stride = {4, 4},
        .groups = 21,
        .offset_groups = 3},
-      {.op = Op::v4, .precision = half, .input = {1, 6, 430, 431}, .stride = {4, 4}, .groups = 2},
+      {.op = Op::v4, .types = half, .input = {1, 6, 430, 431}, .stride = {4, 4}, .groups = 2},
       {.op = Op::sample, .input = {1, 19, 128, 129}, .grid = {11, 97}},
       {.op = Op::attention,
        .input = {1, 57, 1, 5001},

@@ -9,19 +9,18 @@
 
 namespace dcnops::test {
 
-/// Calls `check(problem)` for each operator, precision, layout and border, with random shapes.
+/// Calls `check(problem)` for each operator, type, layout and border, with random shapes.
 /// Each `round` has other shapes.
 template <class Check>
 void for_every_variant(std::uint32_t round, Check check) {
   std::uint32_t seed = 1000 * (round + 1);
   for (const Op op : all_ops) {
-    for (const Precision precision :
-         {Precision::single, Precision::half, Precision::half_with_float_offsets}) {
+    for (const Types types : {Types::single, Types::half, Types::half_with_float_offsets}) {
       for (const Layout layout : {Layout::nchw, Layout::nhwc}) {
         for (const Border border : {Border::zero, Border::clamp, Border::clamp_inside}) {
           if (op == Op::attention && layout == Layout::nchw) continue;
           Problem problem = small_problem(op, seed++);
-          problem.precision = precision;
+          problem.types = types;
           problem.layout = layout;
           problem.border = border;
           INFO(problem.describe());

@@ -37,7 +37,7 @@ Tensor convolution(const Layer& layer, Index dy, Index dx) {
   const bool conv = p.op == Op::conv;
   const Index channels = conv ? p.input.c / p.groups : 1;
   const Index outputs = conv ? p.outputs / p.groups : 1;
-  Tensor result(p.output_shape(), {.is_half = p.precision != Precision::single});
+  Tensor result(p.output_shape(), {.is_half = p.types != Types::single});
   for_each_element(result.shape(), [&](Index n, Index o, Index ho, Index wo) {
     float sum = p.bias ? layer.bias.get(0, o, 0, 0) : 0;
     for_each_element({1, channels, p.kernel.h, p.kernel.w}, [&](Index, Index c, Index i, Index j) {

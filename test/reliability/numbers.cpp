@@ -88,7 +88,7 @@ TEST_CASE("Vectors of every width read every half exactly", "[numbers]") {
   for (const Index width : {1, 4, 8, 16}) {
     INFO("width " << width);
     const Layer copy({.op = Op::v3,
-                      .precision = Precision::half,
+                      .types = Types::half,
                       .layout = Layout::nhwc,
                       .input = {1, count, 1, 1},
                       .groups = count / width,
@@ -108,7 +108,7 @@ TEST_CASE("Vectors of every width round every tie exactly", "[numbers]") {
     INFO("width " << width);
     // Each head's one sample is 1, so its output is its float weight, rounded.
     Layer layer({.op = Op::attention,
-                 .precision = Precision::half_with_float_offsets,
+                 .types = Types::half_with_float_offsets,
                  .input = {1, width, 1, 1},
                  .groups = width,
                  .levels = {{1, 1, 0, 1}},
@@ -197,7 +197,7 @@ class Mode {
 TEST_CASE("The caller's floating-point mode is left alone", "[numbers]") {
   for (const Op op : all_ops) {
     Problem problem = small_problem(op, 1);
-    problem.precision = Precision::half;
+    problem.types = Types::half;
     const Layer layer(problem);
     const std::span<half> y = layer.output.span<half>();
     for (const int rounding : {FE_TONEAREST, FE_UPWARD, FE_DOWNWARD, FE_TOWARDZERO}) {

@@ -90,8 +90,8 @@ auto with_layout(const Layer& layer, Use use) {
 
 template <class Use>
 auto with_caller(const Layer& layer, Use use) {
-  if (layer.problem.precision == Precision::single) return with_layout<float, float>(layer, use);
-  if (layer.problem.precision == Precision::half) return with_layout<half, half>(layer, use);
+  if (layer.problem.types == Types::single) return with_layout<float, float>(layer, use);
+  if (layer.problem.types == Types::half) return with_layout<half, half>(layer, use);
   return with_layout<half, float>(layer, use);
 }
 

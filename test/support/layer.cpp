@@ -63,9 +63,8 @@ void fill_locations(const Problem& p, const Tensor& locations, Random& random) {
 
 Layer::Layer(const Problem& p, const Allocator& allocator) : problem(p), allocate(allocator) {
   const Layout layout = p.op == Op::attention ? Layout::nhwc : p.layout;
-  const Storage data{layout, p.precision != Precision::single, p.gap};
-  const Storage offsets{p.op == Op::sample ? Layout::nhwc : layout, p.precision == Precision::half,
-                        p.gap};
+  const Storage data{layout, p.types != Types::single, p.gap};
+  const Storage offsets{p.op == Op::sample ? Layout::nhwc : layout, p.types == Types::half, p.gap};
   const Shape out = p.output_shape();
   const Index points = p.points() * (p.op == Op::conv ? p.offset_groups : p.groups);
   const Index channels = p.op == Op::v4 ? 3 * points + p.fillers : 2 * points;
@@ -138,7 +137,7 @@ std::string Layer::mismatch(const reference::Output& expected) const {
   for (std::size_t i = 0; i < actual.size(); ++i) {
     const auto [value, scale] = expected.sums[i];
     double tolerance = 1e-5 * scale + 1e-37;
-    if (problem.precision != Precision::single) tolerance += std::abs(value) * 0x1p-11 + 0x1p-25;
+    if (problem.types != Types::single) tolerance += std::abs(value) * 0x1p-11 + 0x1p-25;
     if (std::isfinite(value) ? std::abs(actual[i] - value) <= tolerance
                              : !std::isfinite(actual[i])) {
       continue;

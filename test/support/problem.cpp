@@ -110,15 +110,15 @@ std::string Problem::describe() const {
   text << names[static_cast<int>(op)] << " seed " << seed << ": " << input.n << 'x' << input.c
        << 'x' << input.h << 'x' << input.w << " -> " << out.c << 'x' << out.h << 'x' << out.w
        << (layout == Layout::nchw ? " nchw" : " nhwc") << ", " << points() << " points, groups "
-       << groups << '/' << offset_groups << ", precision " << static_cast<int>(precision)
-       << ", border " << static_cast<int>(border) << ", activation " << static_cast<int>(activation)
-       << ", gap " << gap;
+       << groups << '/' << offset_groups << ", types " << static_cast<int>(types) << ", border "
+       << static_cast<int>(border) << ", activation " << static_cast<int>(activation) << ", gap "
+       << gap;
   return text.str();
 }
 
 Problem draw_problem(Op op, const Draw& draw) {
   Problem p{.op = op};
-  p.precision = static_cast<Precision>(draw(0, 2));
+  p.types = static_cast<Types>(draw(0, 2));
   p.layout = static_cast<Layout>(draw(0, 1));
   p.border = static_cast<Border>(draw(0, 2));
   p.gap = one_of<Index>(draw, {0, 0, 1, 3});

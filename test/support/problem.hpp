@@ -14,13 +14,13 @@ namespace dcnops::test {
 enum class Op { conv, v3, v4, attention, sample };
 inline constexpr Op all_ops[] = {Op::conv, Op::v3, Op::v4, Op::attention, Op::sample};
 
-enum class Precision { single, half, half_with_float_offsets };
+enum class Types { single, half, half_with_float_offsets };
 
 /// Each operator reads the members that concern it. Attention's value is (n, c, 1, tokens), and it
 /// ignores `layout`.
 struct Problem {
   Op op = Op::conv;
-  Precision precision = Precision::single;
+  Types types = Types::single;
   Layout layout = Layout::nchw;
   Border border = Border::zero;
   Shape input{1, 1, 1, 1};

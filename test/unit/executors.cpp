@@ -100,7 +100,7 @@ TEST_CASE("The workspace is one image and 0.6 MB per task, whatever the kernel")
       const auto pixels = make_deform_conv<float, Layout::nhwc>({}, weights, isa)->plan(input, 2);
       REQUIRE((planar && pixels));
       CHECK(planar->workspace_bytes < input.size() / 4 * sizeof(float) + 2'000'000);
-      CHECK(pixels->workspace_bytes <= 2 * 600'000);
+      CHECK(pixels->workspace_bytes < input.size() / 4 * sizeof(float) / 2);  // it is read in place
     }
   }
   const auto bytes = [&](Size2 kernel) {

@@ -67,16 +67,16 @@ std::vector<Case> cases(const char* archive, std::size_t count) {
   return found;
 }
 
-/// Checks a case in both layouts and, where half holds its inputs exactly, in each precision.
+/// Checks a case in both layouts and, where half holds its inputs exactly, in each type.
 void check_case(const Case& c, Problem p, Layout stored, bool exact_in_half,
                 const std::function<void(const Layer&)>& load) {
   INFO(c.name());
   const Tensor y(p.output_shape(), {});
   y.assign(c.read("y"), stored);
   for (const Layout layout : {Layout::nchw, Layout::nhwc}) {
-    for (int precision = 0; precision < (exact_in_half ? 3 : 1); ++precision) {
+    for (int types = 0; types < (exact_in_half ? 3 : 1); ++types) {
       p.layout = layout;
-      p.precision = static_cast<Precision>(precision);
+      p.types = static_cast<Types>(types);
       const Layer layer(p);
       layer.input.assign(c.read("x"), stored);
       load(layer);

@@ -60,7 +60,7 @@ TEST_CASE("Shapes beyond the random ones agree with the reference") {
       {.input = {1, 10, 90, 1}, .outputs = 5, .kernel = k3, .padding = same},
       {.op = Op::sample, .input = {1, 2, 5, 5000}, .grid = {5, 400}},
       // So many channels that a frame would take too much memory.
-      {.precision = Precision::half, .input = {1, 9000, 7, 7}, .outputs = 2, .stride = {3, 3}},
+      {.types = Types::half, .input = {1, 9000, 7, 7}, .outputs = 2, .stride = {3, 3}},
       // Large enough to be prefetched.
       {.op = Op::sample, .input = {2, 16, 90, 90}, .grid = {150, 150}},
       {.input = {1, 8, 9, 9}, .outputs = 8, .kernel = {7, 7}, .padding = {3, 3, 3, 3}},
@@ -76,7 +76,7 @@ TEST_CASE("Shapes beyond the random ones agree with the reference") {
        .groups = 3,
        .levels = {{100, 100, 0, 2}},
        .grid = {1, 2500}},
-      {.precision = Precision::half, .input = {1, 70, 90, 90}, .outputs = 2, .stride = {4, 4}},
+      {.types = Types::half, .input = {1, 70, 90, 90}, .outputs = 2, .stride = {4, 4}},
       // So few samples that the input is not copied.
       {.op = Op::sample, .input = {2, 70, 30, 30}, .grid = {3, 5}},
       {.op = Op::attention,

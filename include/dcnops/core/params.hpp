@@ -45,6 +45,11 @@ struct Padding {
   std::int64_t top = 0, left = 0, bottom = 0, right = 0;
 };
 
+/// The narrowest product that a convolution may use. Its tensors stay float or half, and it takes
+/// the fastest product that is allowed, which may be the full one. docs/precision.md has the
+/// errors.
+enum class Precision { full, bits16, bits8 };
+
 /// DCNv1 and DCNv2. The kernel size is that of the weights.
 struct DeformConvParams {
   Size2 stride{};
@@ -56,6 +61,7 @@ struct DeformConvParams {
   Activation activation = Activation::none;
   std::optional<float> activation_alpha{};
   std::optional<float> activation_beta{};
+  Precision precision = Precision::full;
 };
 
 /// DCNv3 and DCNv4.
@@ -76,6 +82,9 @@ struct DcnV3Params {
 struct DeformAttentionParams {
   std::int64_t heads = 1;
   bool softmax = false;  ///< apply a softmax to each head's weights, over all levels
+  /// Set if the references are boxes. An offset then counts in units of the box's size, times this,
+  /// over its level's points. From a point, it counts in its level's pixels.
+  std::optional<float> box_scale{};
 };
 
 /// One feature map within attention's value tensor.

@@ -41,6 +41,9 @@ struct AttentionTensors {
   SequenceView<const OffsetT> locations{};  ///< (n, queries, 2MP): (x, y), with 0 and 1 the edges
   SequenceView<const OffsetT> weights{};    ///< (n, queries, MP)
   SequenceView<T> output{};                 ///< (n, queries, MD)
+  /// If given, `locations` holds offsets from these. It is (n, queries, RW), where R is 1 or the
+  /// number of levels, and W is 2 for points (x, y), or 4 for boxes (x, y, width, height).
+  SequenceView<const OffsetT> references{};
 };
 
 template <Scalar T, Layout L, OffsetFor<T> OffsetT = T>

@@ -14,6 +14,8 @@ Output deform_attention(const AttentionTensors<T, OffsetT>& t, const DeformAtten
                         Border border = Border::zero) {
   const auto value = as_image(t.value);
   const auto locations = as_image(t.locations);
+  const auto references = as_image(t.references);
+  const Index width = p.box_scale ? 4 : 2;
   const Index points = t.weights.shape.c / p.heads;
   std::vector<double> weights(static_cast<std::size_t>(points));
   return tabulate(as_image(t.output).shape, [&](Index n, Index c, Index, Index query) {
@@ -28,8 +30,19 @@ Output deform_attention(const AttentionTensors<T, OffsetT>& t, const DeformAtten
         return at(value, n, c, 0, level.start + row * level.w + column);
       };
       for (const Index end = point + level.points; point < end; ++point) {
-        const double x = at(locations, n, 2 * point, 0, query) * static_cast<double>(level.w);
-        const double y = at(locations, n, 2 * point + 1, 0, query) * static_cast<double>(level.h);
+        const auto locate = [&](Index axis, Index extent) {
+          const double given = at(locations, n, 2 * point + axis, 0, query);
+          const auto size = static_cast<double>(extent);
+          if (references.shape.c == 0) return given * size;
+          const Index channel =
+              (references.shape.c > width ? (&level - t.levels.data()) * width : 0) + axis;
+          const double centre = at(references, n, channel, 0, query) * size;
+          if (!p.box_scale) return centre + given;
+          const double box = at(references, n, channel + 2, 0, query) * size;
+          return centre + given * box * *p.box_scale / static_cast<double>(level.points);
+        };
+        const double x = locate(0, level.w);
+        const double y = locate(1, level.h);
         sum.add(weights[static_cast<std::size_t>(point - first)],
                 bilinear(border, {level.h, level.w}, y - 0.5, x - 0.5, pixel));
       }

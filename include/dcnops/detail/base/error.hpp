@@ -4,9 +4,8 @@
 #include <concepts>
 #include <cstdint>
 
-#include "dcnops/core/params.hpp"
+#include "dcnops/core/format.hpp"
 #include "dcnops/core/status.hpp"
-#include "dcnops/core/view.hpp"
 
 #define DCNOPS_TRY(expression)                                                   \
   do {                                                                           \
@@ -34,6 +33,8 @@ class Message {
     add(first);
   }
 
+  void add(Type type) noexcept { add(type == Type::float16 ? "float16" : "float32"); }
+  void add(Layout layout) noexcept { add(layout == Layout::nhwc ? "NHWC" : "NCHW"); }
   void add(const Size2& s) noexcept { add_all(s.h, "x", s.w); }
   void add(const Shape& s) noexcept { add_all("(", s.n, ", ", s.c, ", ", s.h, ", ", s.w, ")"); }
   void add(const Strides& s) noexcept { add(Shape{s.n, s.c, s.h, s.w}); }

@@ -5,15 +5,18 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "dcnops/core/isa.hpp"
-#include "dcnops/core/params.hpp"
-#include "dcnops/core/view.hpp"
+#include "dcnops/core/format.hpp"
 
 namespace dcnops::detail {
 
 inline constexpr int max_lanes = 16;
 inline constexpr int tile_pixels = 96;     // output pixels that are computed together
 inline constexpr int slice_channels = 64;  // input channels that are gathered together
+
+/// Consecutive images, channels or units of work.
+struct Range {
+  std::int64_t first, count;
+};
 
 /// Rows of adjacent elements.
 template <class T>
@@ -31,9 +34,10 @@ struct Field {
   void* data;
   Shape shape;
   Strides strides;
-  bool is_half;
-  bool planar;        // pixels are adjacent, as in NCHW; otherwise channels are
-  int channel_block;  // above 1, a planar output's plane holds this many channels, channels-last
+  Format format;
+
+  /// Whether pixels are adjacent; otherwise channels are.
+  [[nodiscard]] DCNOPS_INLINE bool planar() const noexcept { return format.layout == Layout::nchw; }
 };
 
 /// Where samples are read. A slab is a dense, channels-last copy of one slice of an image's
@@ -46,7 +50,7 @@ struct Source {
   Storage storage;
   // A slice has at most `max_width` channels and crosses no multiple of either group size.
   std::int64_t max_width, offset_group_channels, group_channels;
-  std::int64_t slabs_begin = 0, slabs_end = 0;  // the channels that the slabs hold
+  std::int64_t first_channel = 0;  // that the field holds
 };
 
 /// One axis of a sampling point:
@@ -61,18 +65,26 @@ struct PointAxis {
 struct Point {
   PointAxis y, x;
   std::int64_t mask_channel;
-  std::int64_t first_pixel;  // of the map, within the source
+  std::int64_t first_pixel;            // of the map, within the source
+  std::int64_t reference_channel = 0;  // of its x, which y, and a box's width and height follow
 };
 
 enum class MaskMode { none, plain, sigmoid, softmax };
 
+/// What a point's offsets count from. Beside the window, a reference adds its value times the map's
+/// size, and a box also multiplies the offsets.
+enum class Origin { window, point, box };
+
 struct Job;
+struct Product;
 
 /// Where an operator samples, and with what weight.
 struct Pattern {
-  Field offsets{}, mask{};
+  Field offsets{}, mask{}, references{};
   std::int64_t offsets_per_group = 0, mask_per_group = 0;  // channels from a group to the next
   MaskMode mask_mode;
+  Origin origin = Origin::window;
+  float box_scale = 0;
   Border border;
   Size2 stride;
   std::int64_t points;
@@ -86,17 +98,21 @@ struct ActivationSpec {
   float alpha, beta;
 };
 
-/// The channels of one weight group.
-struct GroupShape {
-  int inputs = 1, outputs = 1;
+/// A convolution's packed weights. detail/driver/pack.hpp describes them.
+struct Filter {
+  const std::byte* packed = nullptr;
+  int inputs = 1, outputs = 1;  // of one weight group
+  const Product* product = nullptr;
+  int chunk_depth = 0;          // columns that the product takes at a time
+  std::int64_t panel_rows = 0;  // of four bytes for each output
+  std::int64_t group_bytes = 0;
 };
 
 /// One call of a sampling operator.
 struct Job {
   Source source{};
   Pattern pattern{};
-  const float* packed = nullptr;  // the weights, if it has any
-  GroupShape group{};
+  Filter filter{};
   Field output{};
   ActivationSpec activation{};
   bool streams = false;  // the offsets and the output outgrow the caches
@@ -109,7 +125,7 @@ struct Tile {
   int pixels;
 };
 
-/// What one task takes at a time: a range of a tile's units, which are panels or slices.
+/// What one task takes at a time: a range of a tile's units, which its Reducer defines.
 struct WorkItem {
   Tile tile;
   Tile next;  // the tile that is likely to follow, for prefetching
@@ -118,26 +134,32 @@ struct WorkItem {
 
 /// One way to reduce the samples of a tile. `scratch` is aligned to a cache line.
 struct Reducer {
-  void (*copy_to_slabs)(const Source& from, const Tile& tile, const Field& slabs) noexcept;
   void (*run)(const Job& job, const WorkItem& work, std::byte* scratch) noexcept;
   std::size_t scratch_bytes;
   std::size_t unit_bytes;  // further scratch for each unit in a WorkItem's range
 };
 
+/// Copies some channels of a tile that spans the image's width into the slabs of `to`.
+using CopyToSlabs = void(const Field& from, const Tile& tile, std::int64_t channels,
+                         const Source& to) noexcept;
+
 /// The kernels of v3, v4, attention and sampling, for one scalar type.
 struct SumKernels {
   Isa isa;
-  Reducer sum;
+  CopyToSlabs* copy_to_slabs;
+  Reducer sum;  // its units are slices
 };
 
 /// The kernels of v1 and v2, for one scalar type.
 struct ConvKernels {
   Isa isa;
-  Reducer dense, depthwise, narrow;
+  CopyToSlabs* copy_to_slabs;
+  Reducer dense;              // its units are panels, and the product adds to its sizes
+  Reducer depthwise, narrow;  // theirs are slices
   int lanes;
-  int panel_outputs;  // a panel of packed weights serves this many outputs, or fewer
+  const Product* float_product;
   // to[c * to_stride + r] = from[r * from_stride + c], for packing.
-  void (*transpose)(const void* from, bool is_half, std::int64_t from_stride, std::int64_t rows,
+  void (*transpose)(const void* from, Type type, std::int64_t from_stride, std::int64_t rows,
                     std::int64_t columns, float* to, std::int64_t to_stride) noexcept;
 };
 

@@ -8,13 +8,13 @@
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 
-DCNOPS_INLINE constexpr std::int64_t element_bytes(bool is_half) noexcept {
-  return is_half ? 2 : 4;
+DCNOPS_INLINE constexpr std::int64_t element_bytes(Type type) noexcept {
+  return type == Type::float16 ? 2 : 4;
 }
 
 DCNOPS_INLINE std::size_t bytes(const Field& field, std::int64_t elements) noexcept {
   return static_cast<std::size_t>(elements) *
-         static_cast<std::size_t>(element_bytes(field.is_half));
+         static_cast<std::size_t>(element_bytes(field.format.type));
 }
 
 /// The width of the slice that starts at channel `first`.
@@ -62,7 +62,7 @@ inline Slice slice_at(const Source& source, std::int64_t image, std::int64_t fir
     const SlabLayout slab = slab_layout(field.shape, source.storage);
     strides.w = width;
     strides.h = source.storage == Storage::framed_slabs ? slab.pitch * width : 0;
-    index = (first - source.slabs_begin) * slab.pixels + slab.origin * width;
+    index = (first - source.first_channel) * slab.pixels + slab.origin * width;
   }
   return {first,
           width,

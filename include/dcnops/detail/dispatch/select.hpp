@@ -44,13 +44,20 @@ const Kernels* kernels_for(Isa) noexcept {
 
 #endif
 
-template <class Kernels, class T>
-Result<const Kernels*> select_kernels(Isa max_isa) noexcept {
+/// Only the kernels of `Ts` are compiled.
+template <class Kernels, class... Ts>
+Result<const Kernels*> select_kernels(Type type, Isa max_isa) noexcept {
   const Isa isa = chosen_isa(max_isa);
-  if (isa <= max_isa) return kernels_for<Kernels, T>(isa);
-  return error(StatusCode::unsupported_isa, "max_isa: is ", isa_name(max_isa),
-               ", but this build has only ", isa_name(isa),
-               " kernels; dcnops_enable_dispatch adds the others");
+  if (isa > max_isa) {
+    return error(StatusCode::unsupported_isa, "max_isa: is ", isa_name(max_isa),
+                 ", but this build has only ", isa_name(isa),
+                 " kernels; dcnops_enable_dispatch adds the others");
+  }
+  const Kernels* kernels = nullptr;
+  ((kernels = type == type_of<Ts> ? kernels_for<Kernels, Ts>(isa) : kernels), ...);
+  if (kernels != nullptr) return kernels;
+  return error(StatusCode::invalid_argument, "input: its type, ", type,
+               ", is not among this call's template arguments");
 }
 
 /// A default-constructed operator, such as the one in a failed Result, has no kernels.

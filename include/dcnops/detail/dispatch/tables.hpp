@@ -4,20 +4,22 @@
 #include <cstdint>
 
 #include "dcnops/detail/kernel/move/slabs.hpp"
+#include "dcnops/detail/kernel/product/f32.hpp"
 #include "dcnops/detail/kernel/reduce/conv.hpp"
 #include "dcnops/detail/kernel/reduce/narrow.hpp"
 #include "dcnops/detail/kernel/reduce/sum.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 
-inline void transpose_to_float(const void* from, bool is_half, std::int64_t from_stride,
+inline void transpose_to_float(const void* from, Type type, std::int64_t from_stride,
                                std::int64_t rows, std::int64_t columns, float* to,
                                std::int64_t to_stride) noexcept {
   const auto transpose = [&]<class From>(const From* typed) {
     transpose_block<Into::planes, From, float>({typed, from_stride}, {to, to_stride}, columns,
                                                rows);
   };
-  is_half ? transpose(static_cast<const half*>(from)) : transpose(static_cast<const float*>(from));
+  type == Type::float16 ? transpose(static_cast<const half*>(from))
+                        : transpose(static_cast<const float*>(from));
 }
 
 template <class T>
@@ -33,7 +35,8 @@ template <class T>
 struct Table<SumKernels, T> {
   static constexpr SumKernels kernels{
       .isa = kernel_isa,
-      .sum = {copy_to_slabs<T>, sum_samples<T, false>, sizeof(SumScratch), 0},
+      .copy_to_slabs = copy_to_slabs<T>,
+      .sum = {sum_samples<T, false>, sizeof(SumScratch), 0},
   };
 };
 
@@ -41,12 +44,12 @@ template <class T>
 struct Table<ConvKernels, T> {
   static constexpr ConvKernels kernels{
       .isa = kernel_isa,
-      .dense = {copy_to_slabs<T>, convolve<T>, sizeof(ConvScratch),
-                sizeof(float) * tile_pixels* panel_outputs},
-      .depthwise = {copy_to_slabs<T>, sum_samples<T, true>, sizeof(SumScratch), 0},
-      .narrow = {copy_to_slabs<T>, convolve_narrow<T>, sizeof(SumScratch), 0},
+      .copy_to_slabs = copy_to_slabs<T>,
+      .dense = {convolve<T>, sizeof(ConvScratch), 0},
+      .depthwise = {sum_samples<T, true>, sizeof(SumScratch), 0},
+      .narrow = {convolve_narrow<T>, sizeof(SumScratch), 0},
       .lanes = lanes,
-      .panel_outputs = panel_outputs,
+      .float_product = &f32::product,
       .transpose = transpose_to_float,
   };
 };

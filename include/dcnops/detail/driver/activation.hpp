@@ -14,10 +14,7 @@ namespace dcnops::detail::inline DCNOPS_TARGET {
 template <class Params>
 Result<ActivationSpec> fused_activation(const Params& params) noexcept {
   const Activation kind = params.activation;
-  if (kind < Activation::none || kind > Activation::mish) {
-    return error(StatusCode::invalid_argument, "activation: ", static_cast<int>(kind),
-                 " is not one of Activation's values");
-  }
+  DCNOPS_TRY(check_enum("activation", kind, Activation::mish, "Activation's values"));
   const auto infinity = __builtin_bit_cast(float, 0x7f800000U);
   ActivationSpec job{kind, 0, 0};
   if (kind == Activation::leaky_relu) job.alpha = 0.01F;
@@ -41,34 +38,50 @@ Result<ActivationSpec> fused_activation(const Params& params) noexcept {
   return job;
 }
 
-template <class T>
-Status run_activation(const ActivationSpec& job, std::span<const T> input, std::span<T> output,
-                      const Executor& executor, Isa max_isa) noexcept {
-  const auto kernels = select_kernels<ActivationKernels, T>(max_isa);
+template <class... Ts>
+Status run_activation(const ActivationSpec& spec, Type type, std::span<const std::byte> input,
+                      std::span<std::byte> output, const Executor& executor, Isa max_isa) noexcept {
+  DCNOPS_TRY(check_format("input", {type}));
+  const auto kernels = select_kernels<ActivationKernels, Ts...>(type, max_isa);
   DCNOPS_TRY(kernels.status());
-  DCNOPS_TRY(check_finite("alpha", job.alpha));
-  DCNOPS_TRY(check_finite("beta", job.beta));
+  DCNOPS_TRY(check_finite("alpha", spec.alpha));
+  DCNOPS_TRY(check_finite("beta", spec.beta));
   DCNOPS_TRY(check_tasks(executor.tasks()));
-  if (output.size() != input.size()) {
-    return error(StatusCode::shape_mismatch, "output: must have the input's ", input.size(),
-                 " elements, but has ", output.size());
+  const std::int64_t element = element_bytes(type);
+  const std::int64_t count = std::ssize(input) / element;
+  if (std::ssize(input) % element != 0) {
+    return error(StatusCode::shape_mismatch, "input: ", input.size(),
+                 " bytes are no whole number of ", type);
   }
-  const Buffer from = buffer("input", input);
-  const Buffer to = buffer("output", output);
-  DCNOPS_TRY(check_size(from, from.bytes));
-  DCNOPS_TRY(check_size(to, to.bytes));
-  if (from.data != to.data) DCNOPS_TRY(check_apart(to, from));
+  if (output.size() != input.size()) {
+    return error(StatusCode::shape_mismatch, "output: must have the input's ", count,
+                 " elements, but has ", std::ssize(output) / element);
+  }
+  const Buffer buffers[] = {buffer("input", input), buffer("output", output)};
+  for (const Buffer& each : buffers) {
+    DCNOPS_TRY(check_size(each, each.bytes));
+    DCNOPS_TRY(check_aligned(each, type));
+  }
+  if (input.data() != output.data()) DCNOPS_TRY(check_apart(buffers[1], buffers[0]));
 
   constexpr std::int64_t block = 16384;  // less is not worth waking a thread for
-  const auto count = static_cast<std::int64_t>(input.size());
   const std::int64_t blocks = divide_up(count, block);
   const auto tasks = static_cast<int>(smaller<std::int64_t>(executor.tasks(), blocks));
   fork_join(executor, tasks, [&](int task) {
     const std::int64_t begin = Tiling::share(blocks, tasks, task) * block;
     const std::int64_t end = smaller(Tiling::share(blocks, tasks, task + 1) * block, count);
-    (*kernels)->activate(input.data() + begin, output.data() + begin, end - begin, job);
+    (*kernels)->activate(input.data() + begin * element, output.data() + begin * element,
+                         end - begin, spec);
   });
   return {};
+}
+
+template <class T>
+DCNOPS_INLINE Status run_activation(const ActivationSpec& spec, std::span<const T> input,
+                                    std::span<T> output, const Executor& executor,
+                                    Isa max_isa) noexcept {
+  return run_activation<T>(spec, type_of<T>, std::as_bytes(input), std::as_writable_bytes(output),
+                           executor, max_isa);
 }
 
 }  // namespace dcnops::detail::inline DCNOPS_TARGET

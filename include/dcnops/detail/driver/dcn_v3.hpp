@@ -35,15 +35,15 @@ inline Status check_v3(V3Spec& spec) noexcept {
   return activation.status();
 }
 
-inline Result<Routine> routine(const V3Spec& spec, const Shape& input) noexcept {
+inline Result<Route> route(const V3Spec& spec, const Shape& input) noexcept {
   const DcnV3Params& p = spec.params;
   DCNOPS_TRY(check_made(spec.kernels));
   DCNOPS_TRY(check_shape("input", input));
   DCNOPS_TRY(check_divides("groups", p.groups, "input channels", input.c));
   const Result<Shape> output = slide(window(p), input, input.c);
   DCNOPS_TRY(output.status());
-  return sum_routine(spec.kernels->sum, planned_input(spec.variant, input), *output,
-                     input.c / p.groups, point_count(p));
+  return sum_route(spec, Reduction::sum, spec.kernels->sum, input, *output, input.c / p.groups,
+                   point_count(p));
 }
 
 /// Points are in column order, and each has (dx, dy). In v4, the mask follows a group's offsets.
@@ -70,7 +70,7 @@ void describe_v3(const Job& job, std::int64_t first, int count, Point* points) n
 }
 
 template <bool V4>
-Call v3_call(const V3Spec& spec, const Routine& planned, const Operands& t) noexcept {
+Call v3_call(const V3Spec& spec, const Route& planned, const Operands& t) noexcept {
   const DcnV3Params& p = spec.params;
   const std::int64_t points = point_count(p);
   const MaskMode mask_mode = t.mask.absent() ? MaskMode::none
@@ -79,7 +79,7 @@ Call v3_call(const V3Spec& spec, const Routine& planned, const Operands& t) noex
   const Pattern pattern{.offsets_per_group = (V4 ? 3 : 2) * points,
                         .mask_per_group = (V4 ? 3 : 1) * points,
                         .mask_mode = mask_mode,
-                        .border = spec.variant.border,
+                        .border = spec.options.border,
                         .stride = p.stride,
                         .points = points,
                         .describe = describe_v3<V4>,
@@ -87,33 +87,29 @@ Call v3_call(const V3Spec& spec, const Routine& planned, const Operands& t) noex
   return {planned, {.pattern = pattern, .activation = spec.activation}, t};
 }
 
-inline Result<Call> prepare_v3(const V3Spec& spec, Operands t) noexcept {
-  const Result<Routine> planned = routine(spec, t.input.field.shape);
+inline Result<Call> prepare(const V3Spec& spec, const AnyDeformTensors& tensors) noexcept {
+  Operands t = operands(tensors);
+  const Result<Route> planned = route(spec, t.input.field.shape);
   DCNOPS_TRY(planned.status());
-  DCNOPS_TRY(resolve_deform(t, planned->output, spec.params.groups * point_count(spec.params)));
+  DCNOPS_TRY(resolve_deform(t, *planned, spec.params.groups * point_count(spec.params)));
   if (spec.params.softmax && t.mask.absent()) {
     return error(StatusCode::invalid_argument, "mask: is absent, but softmax is set");
   }
   return v3_call<false>(spec, *planned, t);
 }
 
-template <class T, Layout L, class OffsetT>
-DCNOPS_INLINE Operands operands(const DcnV4Tensors<T, L, OffsetT>& t) noexcept {
-  return {operand("input", t.input),
-          operand("offset_mask", t.offset_mask),
-          {},
-          operand("output", t.output),
-          {}};
-}
-
-inline Result<Call> prepare_v4(const V3Spec& spec, Operands t) noexcept {
-  const Result<Routine> planned = routine(spec, t.input.field.shape);
+inline Result<Call> prepare(const V3Spec& spec, const AnyDcnV4Tensors& tensors) noexcept {
+  Operands t{operand("input", tensors.input),
+             operand("offset_mask", tensors.offset_mask),
+             {},
+             operand("output", tensors.output)};
+  const Result<Route> planned = route(spec, t.input.field.shape);
   DCNOPS_TRY(planned.status());
   const Shape& output = planned->output;
   const std::int64_t used = 3 * spec.params.groups * point_count(spec.params);
   const std::int64_t row = t.offsets.field.shape.c;
   DCNOPS_TRY(check_extent("offset_mask channels", row, used));
-  DCNOPS_TRY(resolve(t.input, t.input.field.shape));
+  DCNOPS_TRY(resolve_input(t, *planned));
   DCNOPS_TRY(resolve(t.offsets, {output.n, row, output.h, output.w}));
   DCNOPS_TRY(resolve(t.output, output));
   t.offsets.field.shape.c = used;  // so that fillers are never read

@@ -9,11 +9,16 @@
 namespace dcnops::detail::inline DCNOPS_TARGET {
 
 inline Status check_attention(const AttentionSpec& spec) noexcept {
+  if (spec.options.input.layout != Layout::nhwc) {
+    return error(StatusCode::invalid_argument,
+                 "value: must be NHWC, with each token's channels adjacent");
+  }
+  if (const auto& scale = spec.params.box_scale) DCNOPS_TRY(check_finite("box_scale", *scale));
   return check_extent("heads", spec.params.heads, 1);
 }
 
-inline Result<Routine> routine(const AttentionSpec& spec, const SequenceShape& value,
-                               std::int64_t queries) noexcept {
+inline Result<Route> route(const AttentionSpec& spec, const SequenceShape& value,
+                           std::int64_t queries) noexcept {
   DCNOPS_TRY(check_made(spec.kernels));
   DCNOPS_TRY(check_shape("value", value, {0, 1, 1}));
   DCNOPS_TRY(check_divides("heads", spec.params.heads, "value channels", value.c));
@@ -21,8 +26,8 @@ inline Result<Routine> routine(const AttentionSpec& spec, const SequenceShape& v
   const SequenceShape output{value.n, queries, value.c};
   DCNOPS_TRY(check_shape("output", output, {}));
   // A plan does not know the levels. One point understates the samples, and so favours no copy.
-  return sum_routine(spec.kernels->sum, planned_input(spec.variant, as_row(value)), as_row(output),
-                     value.c / spec.params.heads, 1, Reach::levels);
+  return sum_route(spec, Reduction::sum, spec.kernels->sum, as_row(value), as_row(output),
+                   value.c / spec.params.heads, 1, Reach::levels);
 }
 
 inline Result<SequencePlan> sequence_plan(const Result<Plan>& plan) noexcept {
@@ -64,29 +69,55 @@ inline Result<std::int64_t> count_points(std::span<const Level> levels,
 /// Points are in level order, and each has (x, y), with 0 and 1 the level's outer edges.
 inline void describe_attention(const Job& job, std::int64_t first, int count,
                                Point* points) noexcept {
-  const auto* level = static_cast<const Level*>(job.pattern.context);
+  const Pattern& pattern = job.pattern;
+  const auto* const levels = static_cast<const Level*>(pattern.context);
+  const std::int64_t width = pattern.origin == Origin::box ? 4 : 2;
+  const std::int64_t step = pattern.references.shape.c > width ? width : 0;
+  const Level* level = levels;
   std::int64_t end = level->points;
   for (std::int64_t p = first; p < first + count; ++p) {
     while (p >= end) end += (++level)->points;
-    *points++ = {{2 * p + 1, static_cast<float>(level->h), -0.5F, level->h},
-                 {2 * p, static_cast<float>(level->w), -0.5F, level->w},
-                 p,
-                 level->start};
+    const auto axis = [&](std::int64_t channel, std::int64_t size) -> PointAxis {
+      auto scale = static_cast<float>(size);
+      if (pattern.origin == Origin::point) scale = 1;
+      if (pattern.origin == Origin::box)
+        scale *= pattern.box_scale / static_cast<float>(level->points);
+      return {channel, scale, -0.5F, size};
+    };
+    *points++ = {axis(2 * p + 1, level->h), axis(2 * p, level->w), p, level->start,
+                 (level - levels) * step};
   }
 }
 
-template <class T, class OffsetT>
-DCNOPS_INLINE Operands operands(const AttentionTensors<T, OffsetT>& t) noexcept {
-  return {operand("value", t.value), operand("locations", t.locations),
-          operand("weights", t.weights), operand("output", t.output), buffer("levels", t.levels)};
+/// There is one reference for all levels, or one for each.
+inline Result<Origin> resolve_references(const AttentionSpec& spec, Operand& references,
+                                         const Shape& output, std::size_t levels) noexcept {
+  const bool boxes = spec.params.box_scale.has_value();
+  if (references.absent()) {
+    if (!boxes) return Origin::window;
+    return error(StatusCode::invalid_argument, "references: are absent, but box_scale is set");
+  }
+  const std::int64_t width = boxes ? 4 : 2;
+  const std::int64_t channels =
+      references.field.shape.c == width ? width : width * static_cast<std::int64_t>(levels);
+  DCNOPS_TRY(check_extent("references channels", channels, 2));
+  DCNOPS_TRY(resolve(references, {output.n, channels, 1, output.w}));
+  return boxes ? Origin::box : Origin::point;
 }
 
-inline Result<Call> prepare(const AttentionSpec& spec, Operands t,
-                            std::span<const Level> levels) noexcept {
-  const Result<Routine> planned =
-      routine(spec, as_sequence(t.input.field.shape), t.offsets.field.shape.w);
+inline Result<Call> prepare(const AttentionSpec& spec,
+                            const AnyAttentionTensors& tensors) noexcept {
+  const std::span<const Level> levels = tensors.levels;
+  Operands t{operand("value", tensors.value, true),
+             operand("locations", tensors.locations, true),
+             operand("weights", tensors.weights, true),
+             operand("output", tensors.output, true),
+             operand("references", tensors.references, true),
+             buffer("levels", levels)};
+  const Result<Route> planned =
+      route(spec, as_sequence(t.input.field.shape), t.offsets.field.shape.w);
   DCNOPS_TRY(planned.status());
-  DCNOPS_TRY(resolve(t.input, t.input.field.shape));
+  DCNOPS_TRY(resolve_input(t, *planned));
   if (t.input.field.shape.n == 0) t.input.field.strides = {};  // an empty view's are unchecked
   const Result<std::int64_t> points = count_points(levels, t.input);
   DCNOPS_TRY(points.status());
@@ -96,11 +127,15 @@ inline Result<Call> prepare(const AttentionSpec& spec, Operands t,
   DCNOPS_TRY(resolve(t.offsets, {output.n, 2 * weights, 1, output.w}));
   DCNOPS_TRY(resolve(t.mask, {output.n, weights, 1, output.w}));
   DCNOPS_TRY(resolve(t.output, output));
+  const Result<Origin> origin = resolve_references(spec, t.references, output, levels.size());
+  DCNOPS_TRY(origin.status());
   t.input.field.strides.h = 0;  // each level has rows of its own width
   const Pattern pattern{.offsets_per_group = 2 * *points,
                         .mask_per_group = *points,
                         .mask_mode = spec.params.softmax ? MaskMode::softmax : MaskMode::plain,
-                        .border = spec.variant.border,
+                        .origin = *origin,
+                        .box_scale = spec.params.box_scale.value_or(0),
+                        .border = spec.options.border,
                         .stride = {0, 0},
                         .points = *points,
                         .describe = describe_attention,

@@ -26,7 +26,9 @@ inline Status check_conv(ConvSpec& spec) noexcept {
   DCNOPS_TRY(check_divides("groups", p.groups, "output channels", spec.filter.n));
   DCNOPS_TRY(check_divides("offset_groups", p.offset_groups, "input channels", channels));
   DCNOPS_TRY(check_points(window(spec), p.offset_groups));
-  if (packed_floats(spec) >= element_limit) {
+  DCNOPS_TRY(check_enum("precision", p.precision, Precision::bits8, "full, bits16 and bits8"));
+  spec.product = spec.kernels->float_product;
+  if (packed_words(spec) >= element_limit) {
     return error(StatusCode::too_large, "weights: packed, they must have fewer than ",
                  element_limit, " elements, but the shape is ", spec.filter);
   }
@@ -35,7 +37,43 @@ inline Status check_conv(ConvSpec& spec) noexcept {
   return activation.status();
 }
 
-inline Result<Routine> routine(const ConvSpec& spec, const Shape& input) noexcept {
+/// Weight groups share vectors, so a slice is the inputs of whole vectors of outputs.
+inline Route narrow_route(const ConvSpec& spec, Source source, const Shape& output) noexcept {
+  const Shape& w = spec.filter;
+  source.max_width = slice_channels / (w.n / spec.params.groups) * w.c;
+  source.group_channels = source.field.shape.c;
+  Route route = sliced_route(spec, Reduction::narrow, spec.kernels->narrow, source, output,
+                             w.h * w.w, Passes::several);
+  route.staging = in_slabs(source, {0, w.c, Passes::several}, route.room, spec.tuning);
+  return route;
+}
+
+inline Route product_route(const ConvSpec& spec, const Source& source,
+                           const Shape& output) noexcept {
+  const Shape& w = spec.filter;
+  const Product& product = *spec.product;
+  const std::int64_t groups = spec.params.groups;
+  Reducer reducer = spec.kernels->dense;
+  reducer.scratch_bytes += to_size(tile_pixels * column_stride(product.max_depth)) * sizeof(float);
+  reducer.unit_bytes = to_size(tile_pixels * product.panel_outputs) * sizeof(float);
+  Route route =
+      sliced_route(spec, Reduction::product, reducer, source, output, w.h * w.w, Passes::one);
+  route.units = groups * divide_up(w.n / groups, product.panel_outputs);
+
+  const Demand demand{capped_product(output.h * output.w, w.h * w.w),
+                      smaller(source.offset_group_channels, w.c), Passes::one};
+  if (!source.field.planar() && !is_awkward(demand.group_channels)) {
+    route.room =
+        smaller(route.room, 5 * spec.tuning.cached_bytes);  // only what stays cached is copied
+  }
+  // The packing fixes the slices, so planes are always copied.
+  if (source.field.planar() || gains_from_copy(source.field, demand, spec.tuning)) {
+    route.staging = in_slabs(source, demand, route.room, spec.tuning);
+  }
+  return route;
+}
+
+inline Result<Route> route(const ConvSpec& spec, const Shape& input) noexcept {
   DCNOPS_TRY(check_made(spec.kernels));
   DCNOPS_TRY(check_shape("input", input));
   const Shape& w = spec.filter;
@@ -47,23 +85,13 @@ inline Result<Routine> routine(const ConvSpec& spec, const Shape& input) noexcep
   const Result<Shape> output = slide(window(spec), input, w.n);
   DCNOPS_TRY(output.status());
   Source source = dense_source(spec);
-  source.field = planned_input(spec.variant, input);
+  source.field = planned_input(spec.options, input);
   if (is_depthwise(spec)) {
-    return sum_routine(spec.kernels->depthwise, source.field, *output, source.offset_group_channels,
-                       w.h * w.w);
+    return sum_route(spec, Reduction::depthwise, spec.kernels->depthwise, input, *output,
+                     source.offset_group_channels, w.h * w.w);
   }
-  if (is_narrow(spec)) {
-    return narrow_routine(spec.kernels->narrow, source, *output, w.n / groups);
-  }
-  const std::int64_t panels = groups * divide_up(w.n / groups, spec.kernels->panel_outputs);
-  Routine dense{spec.kernels->dense, source, *output, panels, panels};
-  // The packing fixes the slices, so planes are always copied.
-  const std::int64_t samples = capped_product(output->h * output->w, w.h * w.w);
-  if (spec.variant.planar ||
-      gains_from_copy(input, smaller(source.offset_group_channels, w.c), samples)) {
-    dense.use_slabs(Reach::one_map);
-  }
-  return dense;
+  return is_narrow(spec) ? narrow_route(spec, source, *output)
+                         : product_route(spec, source, *output);
 }
 
 /// Points are in row order, and each has (dy, dx).
@@ -81,12 +109,13 @@ inline void describe_conv(const Job& job, std::int64_t first, int count, Point* 
 }
 
 /// The call, without its packed weights.
-inline Result<Call> prepare(const ConvSpec& spec, Operands t) noexcept {
-  const Result<Routine> planned = routine(spec, t.input.field.shape);
+inline Result<Call> prepare(const ConvSpec& spec, const AnyDeformTensors& tensors) noexcept {
+  Operands t = operands(tensors);
+  const Result<Route> planned = route(spec, t.input.field.shape);
   DCNOPS_TRY(planned.status());
   const DeformConvParams& p = spec.params;
   const std::int64_t points = spec.filter.h * spec.filter.w;
-  DCNOPS_TRY(resolve_deform(t, planned->output, p.offset_groups * points));
+  DCNOPS_TRY(resolve_deform(t, *planned, p.offset_groups * points));
   if (p.mask_is_logits && t.mask.absent()) {
     return error(StatusCode::invalid_argument, "mask: is absent, but mask_is_logits is set");
   }
@@ -96,36 +125,35 @@ inline Result<Call> prepare(const ConvSpec& spec, Operands t) noexcept {
   const Pattern pattern{.offsets_per_group = 2 * points,
                         .mask_per_group = points,
                         .mask_mode = mask_mode,
-                        .border = spec.variant.border,
+                        .border = spec.options.border,
                         .stride = p.stride,
                         .points = points,
                         .describe = describe_conv,
                         .context = &spec};
-  const GroupShape group{static_cast<int>(spec.filter.c),
-                         static_cast<int>(spec.filter.n / p.groups)};
-  return Call{*planned, {.pattern = pattern, .group = group, .activation = spec.activation}, t};
+  return Call{
+      *planned, {.pattern = pattern, .filter = filter_of(spec), .activation = spec.activation}, t};
 }
 
 inline Status run_conv(const ConvSpec& spec, const Result<Call>& prepared,
                        std::span<const std::byte> packed, std::span<std::byte> workspace,
                        const Executor& executor) noexcept {
   DCNOPS_TRY(prepared.status());
-  const Result<const float*> floats = open_packed(spec, buffer("packed", packed));
-  DCNOPS_TRY(floats.status());
+  const Result<const std::byte*> body = open_packed(spec, buffer("packed", packed));
+  DCNOPS_TRY(body.status());
   Call call = *prepared;
-  call.job.packed = *floats;
+  call.job.filter.packed = *body;
   call.operands.constants = {"packed", packed.data(), packed_bytes(spec)};
   return run(call, workspace, executor);
 }
 
-inline Status pack_and_run_conv(const ConvSpec& spec, const Operands& t, const Unpacked& weights,
-                                const Executor& executor) noexcept {
+inline Status pack_and_run_conv(const ConvSpec& spec, const AnyDeformTensors& t,
+                                const AnyWeights& weights, const Executor& executor) noexcept {
   const Result<Call> call = prepare(spec, t);
   DCNOPS_TRY(call.status());
   DCNOPS_TRY(check_unpacked(spec, weights));
-  DCNOPS_TRY(check_apart(call->operands.output.buffer, weights.weights));
-  DCNOPS_TRY(check_apart(call->operands.output.buffer, weights.bias));
-  const Result<Plan> needs = plan(call->routine, executor.tasks());
+  DCNOPS_TRY(check_apart(call->operands.output.buffer, buffer("weights", weights.weights)));
+  DCNOPS_TRY(check_apart(call->operands.output.buffer, buffer("bias", weights.bias)));
+  const Result<Plan> needs = plan(call->route, executor.tasks());
   DCNOPS_TRY(needs.status());
   const std::size_t packed = packed_bytes(spec);
   return with_memory(packed + needs->workspace_bytes, [&](std::span<std::byte> memory) -> Status {

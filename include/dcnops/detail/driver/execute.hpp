@@ -1,18 +1,27 @@
-// What all sampling operators share: the last checks, and the run over images and tiles.
+// Runs a route: stages each image, and shares its tiles between the tasks.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 
-#include "dcnops/detail/driver/operand.hpp"
 #include "dcnops/detail/driver/workspace.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 
-inline void copy_image(const Routine& routine, const Source& source, const Field& slabs,
-                       std::int64_t image, const Workspace& workspace,
-                       const Executor& executor) noexcept {
-  const Shape& shape = source.field.shape;
+/// Copies some channels of one image into the workspace's slabs.
+inline Source stage(const Route& route, const Field& input, std::int64_t image, Range channels,
+                    const Workspace& workspace, const Executor& executor) noexcept {
+  const Shape& shape = input.shape;
+  const Staging& staging = route.staging;
+  Source slabs = route.source;
+  slabs.field = {workspace.slabs(), shape, {}, {staging.type, Layout::nhwc}};
+  slabs.storage = staging.storage;
+  slabs.first_channel = channels.first;
+  // The last pixel's vector may reach this far, and its surplus lanes must not be slow numbers.
+  std::memset(workspace.slabs() + slab_bytes(shape, channels.count, staging.storage, staging.type),
+              0, cache_line);
+
   const std::int64_t pixels = shape.h * shape.w;
   // Long runs stream best, and whole rows leave no odd ends.
   std::int64_t band = smaller<std::int64_t>(pixels / (4 * executor.tasks()) + 256, 4096);
@@ -20,19 +29,15 @@ inline void copy_image(const Routine& routine, const Source& source, const Field
   share_items(executor, divide_up(pixels, band), workspace.cursors(), [&](std::int64_t item, int) {
     const std::int64_t first = item * band;
     const auto count = static_cast<int>(smaller(band, pixels - first));
-    routine.reducer.copy_to_slabs(
-        source, {image, 0, shape.w, first / shape.w, first % shape.w, count}, slabs);
+    route.copy_to_slabs(input, {image, 0, shape.w, first / shape.w, first % shape.w, count},
+                        channels.count, slabs);
   });
+  return slabs;
 }
 
-/// A range of images, or of units.
-struct Range {
-  std::int64_t first, count;
-};
-
-inline void reduce(const Routine& routine, const Job& job, Range images, Range units,
+inline void reduce(const Route& route, const Job& job, Range images, Range units,
                    const Workspace& workspace, const Executor& executor) noexcept {
-  const Tiling tiling(routine.output, routine.strip_width(),
+  const Tiling tiling(route.output, route.strip_width(),
                       divide_up<std::int64_t>(executor.tasks(), images.count));
   const std::int64_t tiles = tiling.tiles() * images.count;
   // Tasks that get no tile of their own share one, each taking some of its units.
@@ -47,75 +52,28 @@ inline void reduce(const Routine& routine, const Job& job, Range images, Range u
     const WorkItem work{tile(item % tiles), tile((item + 1) % tiles),
                         units.first + Tiling::share(units.count, shares, share),
                         units.first + Tiling::share(units.count, shares, share + 1)};
-    routine.reducer.run(job, work, workspace.scratch(task));
+    route.reducer.run(job, work, workspace.scratch(task));
   });
 }
 
-inline void copy_and_reduce(const Routine& routine, Job job, const Workspace& workspace,
-                            const Executor& executor) noexcept {
-  Source source = job.source;
-  const Field slabs{workspace.slabs(), source.field.shape, {}, routine.half_slabs, false, 1};
-  for (std::int64_t image = 0; image < source.field.shape.n; ++image) {
-    for (std::int64_t first = 0; first < routine.units; first += routine.units_per_pass) {
-      const std::int64_t last = smaller(first + routine.units_per_pass, routine.units);
-      source.slabs_begin = slice_start(source, first);
-      source.slabs_end = last == routine.units ? source.field.shape.c : slice_start(source, last);
-      copy_image(routine, source, slabs, image, workspace, executor);
-      job.source = source;
-      job.source.field = slabs;
-      reduce(routine, job, {image, 1}, {first, last - first}, workspace, executor);
+inline void run_route(const Route& route, Job job, const Workspace& workspace,
+                      const Executor& executor) noexcept {
+  const Field input = job.source.field;
+  if (route.staging.storage == Storage::in_place) {
+    return reduce(route, job, {0, input.shape.n}, {0, route.units}, workspace, executor);
+  }
+  const std::int64_t step =
+      route.staging.pass_slices != 0 ? route.staging.pass_slices : route.units;
+  for (std::int64_t image = 0; image < input.shape.n; ++image) {
+    for (std::int64_t first = 0; first < route.units; first += step) {
+      const std::int64_t last = smaller(first + step, route.units);
+      const std::int64_t begin = slice_start(route.source, first);
+      const std::int64_t end =
+          last == route.units ? input.shape.c : slice_start(route.source, last);
+      job.source = stage(route, input, image, {begin, end - begin}, workspace, executor);
+      reduce(route, job, {image, 1}, {first, last - first}, workspace, executor);
     }
   }
-}
-
-/// The resolved operands of one call. Those that an operator lacks are empty.
-struct Operands {
-  Operand input, offsets, mask, output;
-  Buffer constants;  // packed weights, or levels
-};
-
-/// Checks that the pixels and rows of a map that is sampled in place are 32-bit steps apart.
-inline Status check_step(const Operand& input, std::int64_t stride) noexcept {
-  constexpr std::int64_t limit = std::int64_t{1} << 32;
-  const std::int64_t element = element_bytes(input.field.is_half);
-  if (stride < limit / element) return {};
-  return error(StatusCode::too_large, input.buffer.name, ": rows and pixels must be less than ",
-               limit / element, " elements apart, but are ", stride);
-}
-
-/// Makes the last checks, and runs. `job` lacks only its tensors.
-inline Status execute(const Routine& routine, Job job, const Operands& t,
-                      std::span<std::byte> memory, const Executor& executor) noexcept {
-  DCNOPS_TRY(check_tasks(executor.tasks()));
-  if (routine.output.size() == 0) return {};
-  const Field& input = t.input.field;
-  if (routine.source.storage == Storage::in_place) {
-    if (input.shape.h > 1) DCNOPS_TRY(check_step(t.input, input.strides.h));
-    if (input.shape.w > 1) DCNOPS_TRY(check_step(t.input, input.strides.w));
-  }
-  Workspace workspace(routine, executor.tasks());
-  DCNOPS_TRY(check_size(buffer("workspace", memory), workspace.bytes()));
-  const Buffer used{"workspace", memory.data(), workspace.bytes()};
-  const Buffer reads[] = {t.input.buffer, t.offsets.buffer, t.mask.buffer, t.constants};
-  for (const Buffer& read : reads) {
-    DCNOPS_TRY(check_apart(t.output.buffer, read));
-    DCNOPS_TRY(check_apart(used, read));
-  }
-  DCNOPS_TRY(check_apart(used, t.output.buffer));
-
-  workspace.place(memory.data());
-  job.source = routine.source;
-  job.source.field = input;
-  job.pattern.offsets = t.offsets.field;
-  job.pattern.mask = t.mask.field;
-  job.output = t.output.field;
-  job.streams = t.offsets.buffer.bytes + t.output.buffer.bytes > 3 * cached_bytes;
-  if (routine.source.storage != Storage::in_place) {
-    copy_and_reduce(routine, job, workspace, executor);
-  } else {
-    reduce(routine, job, {0, input.shape.n}, {0, routine.units}, workspace, executor);
-  }
-  return {};
 }
 
 }  // namespace dcnops::detail::inline DCNOPS_TARGET

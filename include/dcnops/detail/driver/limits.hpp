@@ -74,6 +74,19 @@ inline Status check_divides(const char* name, std::int64_t groups, const char* w
                what);
 }
 
+/// For an enumeration that counts from 0 to `last`.
+template <class Enum>
+Status check_enum(const char* name, Enum value, Enum last, const char* values) noexcept {
+  if (value >= Enum{} && value <= last) return {};
+  return error(StatusCode::invalid_argument, name, ": ", static_cast<int>(value), " is not one of ",
+               values);
+}
+
+inline Status check_format(const char* name, const Format& format) noexcept {
+  DCNOPS_TRY(check_enum(name, format.type, Type::float16, "Type's values"));
+  return check_enum(name, format.layout, Layout::nhwc, "Layout's values");
+}
+
 inline Status check_tasks(int tasks) noexcept {
   if (tasks >= 1 && tasks <= Executor::max_tasks) return {};
   return error(StatusCode::invalid_argument, "tasks: must be from 1 to ", Executor::max_tasks,

@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "dcnops/core/half.hpp"
 #include "dcnops/detail/driver/limits.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
@@ -31,6 +30,12 @@ inline Status check_size(const Buffer& buffer, std::size_t bytes, std::size_t un
   return error(StatusCode::invalid_argument, buffer.name, ": the span's pointer is null");
 }
 
+inline Status check_aligned(const Buffer& buffer, Type type) noexcept {
+  if (reinterpret_cast<std::uintptr_t>(buffer.data) % to_size(element_bytes(type)) == 0) return {};
+  return error(StatusCode::invalid_argument, buffer.name, ": its address must be a multiple of ",
+               element_bytes(type), " for ", type);
+}
+
 inline Status check_apart(const Buffer& written, const Buffer& other) noexcept {
   const auto a = reinterpret_cast<std::uintptr_t>(written.data);
   const auto b = reinterpret_cast<std::uintptr_t>(other.data);
@@ -41,7 +46,7 @@ inline Status check_apart(const Buffer& written, const Buffer& other) noexcept {
                end - begin, " of its ", written.bytes, " bytes do");
 }
 
-/// A view without its types. `resolve` fills in the strides and narrows the buffer to what they
+/// A named view. `resolve` fills in the strides and narrows the buffer to what they
 /// reach.
 struct Operand {
   Buffer buffer;
@@ -49,24 +54,17 @@ struct Operand {
   bool is_output, is_sequence;
 
   /// Whether an optional view was left at its default.
-  [[nodiscard]] bool absent() const noexcept { return buffer.bytes == 0 && field.shape == Shape{}; }
+  [[nodiscard]] bool absent() const noexcept {
+    return buffer.bytes == 0 && field.shape == Shape{0, 0, is_sequence ? field.shape.h : 0, 0};
+  }
 };
 
-template <class T, Layout L>
-DCNOPS_INLINE Operand operand(const char* name, const View<T, L>& view) noexcept {
-  using Element = std::remove_const_t<T>;
-  const Field field{const_cast<Element*>(view.data.data()), view.shape,        view.strides,
-                    std::is_same_v<Element, half>,          L == Layout::nchw, view.channel_block};
-  return {buffer(name, view.data), field, !std::is_const_v<T>, false};
-}
-
-template <class T>
-DCNOPS_INLINE Operand operand(const char* name, const SequenceView<T>& view) noexcept {
-  const SequenceStrides& s = view.strides;
-  const Strides strides = s.n == 0 && s.length == 0 ? Strides{} : Strides{s.n, 1, 1, s.length};
-  Operand result = operand(name, View<T, Layout::nhwc>{view.data, as_row(view.shape), strides});
-  result.is_sequence = true;
-  return result;
+template <class Byte>
+DCNOPS_INLINE Operand operand(const char* name, const AnyView<Byte>& view,
+                              bool is_sequence = false) noexcept {
+  const Field field{const_cast<std::byte*>(view.data.data()), view.shape, view.strides,
+                    view.format};
+  return {buffer(name, view.data), field, !std::is_const_v<Byte>, is_sequence};
 }
 
 constexpr SequenceShape as_sequence(const Shape& s) noexcept { return {s.n, s.w, s.c}; }
@@ -77,7 +75,7 @@ inline Status shape_error(const Operand& operand, const Shape& expected) noexcep
                  " must be ", wanted, ", but is ", actual);
   };
   const Shape& actual = operand.field.shape;
-  if (!operand.is_sequence) return describe("(n, c, h, w)", expected, actual);
+  if (!operand.is_sequence || actual.h != 1) return describe("(n, c, h, w)", expected, actual);
   return describe("(n, length, c)", as_sequence(expected), as_sequence(actual));
 }
 
@@ -108,11 +106,13 @@ inline Status check_distinct(const Operand& output, const Axis (&axes)[4]) noexc
 
 inline Status check_block(const Operand& operand) noexcept {
   const Field& field = operand.field;
-  const bool allowed = operand.is_output && field.planar && field.channel_block > 1;
-  if (field.channel_block == 1 || (allowed && field.shape.c % field.channel_block == 0)) return {};
+  const bool allowed = operand.is_output && field.planar() && field.format.channel_block > 1;
+  if (field.format.channel_block == 1 ||
+      (allowed && field.shape.c % field.format.channel_block == 0))
+    return {};
   return error(StatusCode::invalid_argument, operand.buffer.name,
                ": channel_block must be 1, or divide the channels of an NCHW output, but is ",
-               field.channel_block);
+               field.format.channel_block);
 }
 
 /// Checks a view against its expected shape, whose extents are within the limit.
@@ -120,6 +120,7 @@ inline Status resolve(Operand& operand, const Shape& expected) noexcept {
   Field& field = operand.field;
   const char* const name = operand.buffer.name;
   if (!(field.shape == expected)) return shape_error(operand, expected);
+  DCNOPS_TRY(check_format(name, field.format));
   DCNOPS_TRY(check_block(operand));
   if (expected.n == 0 || expected.c == 0 || expected.h == 0 || expected.w == 0) {
     operand.buffer.bytes = 0;
@@ -128,11 +129,11 @@ inline Status resolve(Operand& operand, const Shape& expected) noexcept {
 
   const bool dense = field.strides == Strides{};
   const Axis n{"n", expected.n, &field.strides.n};
-  const Axis c{"c", expected.c / field.channel_block, &field.strides.c};
+  const Axis c{"c", expected.c / field.format.channel_block, &field.strides.c};
   const Axis h{"h", expected.h, &field.strides.h};
-  const Axis w{operand.is_sequence ? "length" : "w", expected.w * field.channel_block,
+  const Axis w{operand.is_sequence ? "length" : "w", expected.w * field.format.channel_block,
                &field.strides.w};
-  const Axis axes[4] = {field.planar ? w : c, field.planar ? h : w, field.planar ? c : h, n};
+  const Axis axes[4] = {field.planar() ? w : c, field.planar() ? h : w, field.planar() ? c : h, n};
   std::int64_t dense_stride = 1;
   std::int64_t elements = 1;
   for (const Axis& axis : axes) {
@@ -153,8 +154,9 @@ inline Status resolve(Operand& operand, const Shape& expected) noexcept {
   }
   if (operand.is_output) DCNOPS_TRY(check_distinct(operand, axes));
   DCNOPS_TRY(check_size(operand.buffer, bytes(field, elements), bytes(field, 1)));
+  DCNOPS_TRY(check_aligned(operand.buffer, field.format.type));
   operand.buffer.bytes = bytes(field, elements);
-  field.strides.w *= field.channel_block;
+  field.strides.w *= field.format.channel_block;
   return {};
 }
 

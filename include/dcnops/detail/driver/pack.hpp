@@ -47,60 +47,64 @@ struct PackedHeader {
 
   std::uint32_t magic;
   Isa isa;
+  ProductId product;
   Shape weights;
   std::int64_t groups, offset_groups;
   std::uint64_t padding;
 };
 
-/// Capped at `element_limit`.
-inline std::int64_t packed_floats(const ConvSpec& spec) noexcept {
+/// The filter of a job, without its weights. Its sizes are capped near `element_limit`.
+inline Filter filter_of(const ConvSpec& spec) noexcept {
   const Shape& w = spec.filter;
-  const std::int64_t groups = spec.params.groups;
+  const Product& product = *spec.product;
+  const std::int64_t outputs = w.n / spec.params.groups;
   const std::int64_t rows = 1 + w.c * w.h * w.w;
-  if (has_one_panel(spec)) return rows * w.n + max_lanes;
-  return capped_product(groups * round_up(w.n / groups, spec.kernels->lanes), rows);
+  return {.inputs = static_cast<int>(w.c),
+          .outputs = static_cast<int>(outputs),
+          .product = &product,
+          .chunk_depth = product.max_depth,
+          .panel_rows = rows,
+          .group_bytes = capped_product(round_up(outputs, product.lanes), rows) * 4};
+}
+
+/// Of four bytes each. Capped at `element_limit`.
+inline std::int64_t packed_words(const ConvSpec& spec) noexcept {
+  const Filter filter = filter_of(spec);
+  if (has_one_panel(spec)) return filter.panel_rows * spec.filter.n + max_lanes;
+  return capped_product(spec.params.groups, filter.group_bytes / 4);
 }
 
 inline std::size_t packed_bytes(const ConvSpec& spec) noexcept {
   if (spec.kernels == nullptr) return 0;
-  return sizeof(PackedHeader) + cache_line + to_size(packed_floats(spec)) * sizeof(float);
+  return sizeof(PackedHeader) + cache_line + to_size(packed_words(spec)) * 4;
 }
 
-/// Weights and a bias of one type. The bias may be empty.
-struct Unpacked {
-  Buffer weights, bias;
-  bool is_half;
-};
-
-template <class T>
-DCNOPS_INLINE Unpacked unpacked(std::span<const T> weights, std::span<const T> bias) noexcept {
-  return {buffer("weights", weights), buffer("bias", bias), sizeof(T) == 2};
-}
-
-inline Status check_unpacked(const ConvSpec& spec, const Unpacked& from) noexcept {
-  const auto check = [element = to_size(element_bytes(from.is_half))](const Buffer& given,
-                                                                      std::size_t count) {
+inline Status check_unpacked(const ConvSpec& spec, const AnyWeights& from) noexcept {
+  const auto check = [&](const Buffer& given, std::size_t count) -> Status {
+    const std::size_t element = to_size(element_bytes(from.type));
+    DCNOPS_TRY(check_aligned(given, from.type));
     if (given.bytes <= count * element) return check_size(given, count * element, element);
     return error(StatusCode::shape_mismatch, given.name, ": must have ", count,
                  " elements, but has ", given.bytes / element);
   };
-  DCNOPS_TRY(check(from.weights, spec.filter.size()));
-  return from.bias.bytes == 0 ? Status{} : check(from.bias, to_size(spec.filter.n));
+  DCNOPS_TRY(check_format("weights", {from.type}));
+  DCNOPS_TRY(check(buffer("weights", from.weights), spec.filter.size()));
+  return from.bias.empty() ? Status{} : check(buffer("bias", from.bias), to_size(spec.filter.n));
 }
 
 /// Packs `outputs` outputs of one weight group, from `first_output` on, into rows of `width`.
-inline void pack_panel(const ConvSpec& spec, const Unpacked& from, std::int64_t group,
+inline void pack_panel(const ConvSpec& spec, const AnyWeights& from, std::int64_t group,
                        std::int64_t first_output, std::int64_t outputs, float* to,
                        std::int64_t width) noexcept {
   const std::int64_t points = spec.filter.h * spec.filter.w;
   const std::int64_t channels = spec.filter.c;
-  const auto transpose = [&](const Buffer& source, std::int64_t index, std::int64_t stride,
-                             std::int64_t columns, float* rows, std::int64_t row_stride) {
-    const auto* const first =
-        static_cast<const std::byte*>(source.data) + index * element_bytes(from.is_half);
-    spec.kernels->transpose(first, from.is_half, stride, outputs, columns, rows, row_stride);
+  const auto transpose = [&](std::span<const std::byte> source, std::int64_t index,
+                             std::int64_t stride, std::int64_t columns, float* rows,
+                             std::int64_t row_stride) {
+    const auto* const first = source.data() + index * element_bytes(from.type);
+    spec.kernels->transpose(first, from.type, stride, outputs, columns, rows, row_stride);
   };
-  if (from.bias.bytes != 0) transpose(from.bias, first_output, 1, 1, to, width);
+  if (!from.bias.empty()) transpose(from.bias, first_output, 1, 1, to, width);
   const Source source = dense_source(spec);
   for (std::int64_t first = 0; first < channels;) {
     const std::int64_t slice = slice_width(source, group * channels + first);
@@ -112,20 +116,21 @@ inline void pack_panel(const ConvSpec& spec, const Unpacked& from, std::int64_t 
   }
 }
 
-inline Status pack(const ConvSpec& spec, const Unpacked& from,
+inline Status pack(const ConvSpec& spec, const AnyWeights& from,
                    std::span<std::byte> packed) noexcept {
   DCNOPS_TRY(check_unpacked(spec, from));
   DCNOPS_TRY(check_size(buffer("packed", packed), packed_bytes(spec)));
   const Buffer used{"packed", packed.data(), packed_bytes(spec)};
-  DCNOPS_TRY(check_apart(used, from.weights));
-  DCNOPS_TRY(check_apart(used, from.bias));
+  DCNOPS_TRY(check_apart(used, buffer("weights", from.weights)));
+  DCNOPS_TRY(check_apart(used, buffer("bias", from.bias)));
 
   std::memset(packed.data(), 0, used.bytes);
   std::byte* const body = packed.data() + sizeof(PackedHeader);
   const Shape& w = spec.filter;
   const std::int64_t groups = spec.params.groups;
-  const PackedHeader header{PackedHeader::expected_magic, spec.kernels->isa, w, groups,
-                            spec.params.offset_groups,    to_alignment(body)};
+  const PackedHeader header{
+      PackedHeader::expected_magic, spec.kernels->isa, spec.product->id, w, groups,
+      spec.params.offset_groups,    to_alignment(body)};
   std::memcpy(packed.data(), &header, sizeof header);
   auto* to = reinterpret_cast<float*>(body + header.padding);
   if (has_one_panel(spec)) {
@@ -134,9 +139,9 @@ inline Status pack(const ConvSpec& spec, const Unpacked& from,
   }
   const std::int64_t outputs = w.n / groups;
   for (std::int64_t group = 0; group < groups; ++group) {
-    for (std::int64_t first = 0; first < outputs; first += spec.kernels->panel_outputs) {
-      const auto used_outputs = smaller<std::int64_t>(spec.kernels->panel_outputs, outputs - first);
-      const std::int64_t width = round_up(used_outputs, spec.kernels->lanes);
+    for (std::int64_t first = 0; first < outputs; first += spec.product->panel_outputs) {
+      const auto used_outputs = smaller<std::int64_t>(spec.product->panel_outputs, outputs - first);
+      const std::int64_t width = round_up(used_outputs, spec.product->lanes);
       pack_panel(spec, from, group, group * outputs + first, used_outputs, to, width);
       to += width * (1 + w.c * w.h * w.w);
     }
@@ -145,7 +150,7 @@ inline Status pack(const ConvSpec& spec, const Unpacked& from,
 }
 
 /// Checks that `packed` was packed by an operator like this one, and finds its floats.
-inline Result<const float*> open_packed(const ConvSpec& spec, const Buffer& packed) noexcept {
+inline Result<const std::byte*> open_packed(const ConvSpec& spec, const Buffer& packed) noexcept {
   PackedHeader header{};
   if (packed.bytes < sizeof header || packed.data == nullptr) {
     return check_size(packed, packed_bytes(spec));
@@ -168,7 +173,7 @@ inline Result<const float*> open_packed(const ConvSpec& spec, const Buffer& pack
   }
   DCNOPS_TRY(check_size(packed, packed_bytes(spec)));
   const auto* const body = static_cast<const std::byte*>(packed.data) + sizeof header;
-  return reinterpret_cast<const float*>(body + header.padding);
+  return body + header.padding;
 }
 
 }  // namespace dcnops::detail::inline DCNOPS_TARGET

@@ -8,19 +8,17 @@
 namespace dcnops::detail::inline DCNOPS_TARGET {
 
 inline Status check_sample(const SampleSpec& spec) noexcept {
-  const Coordinates unit = spec.params.coordinates;
-  if (unit >= Coordinates::pixel && unit <= Coordinates::normalized_align_corners) return {};
-  return error(StatusCode::invalid_argument, "coordinates: ", static_cast<int>(unit),
-               " is not one of Coordinates' values");
+  return check_enum("coordinates", spec.params.coordinates, Coordinates::normalized_align_corners,
+                    "Coordinates' values");
 }
 
-inline Result<Routine> routine(const SampleSpec& spec, const Shape& input, Size2 grid) noexcept {
+inline Result<Route> route(const SampleSpec& spec, const Shape& input, Size2 grid) noexcept {
   DCNOPS_TRY(check_made(spec.kernels));
   DCNOPS_TRY(check_shape("input", input));
   DCNOPS_TRY(check_shape("grid", Shape{input.n, 2, grid.h, grid.w}, Shape{}));
   const Shape output{input.n, input.c, grid.h, grid.w};
   DCNOPS_TRY(check_shape("output", output, Shape{}));
-  return sum_routine(spec.kernels->sum, planned_input(spec.variant, input), output, input.c, 1);
+  return sum_route(spec, Reduction::sum, spec.kernels->sum, input, output, input.c, 1);
 }
 
 inline void describe_sample(const Job& job, std::int64_t, int, Point* point) noexcept {
@@ -34,20 +32,19 @@ inline void describe_sample(const Job& job, std::int64_t, int, Point* point) noe
   *point = {axis(1, input.h), axis(0, input.w), 0, 0};
 }
 
-template <class T, Layout L, class OffsetT>
-DCNOPS_INLINE Operands operands(const SampleTensors<T, L, OffsetT>& t) noexcept {
-  return {operand("input", t.input), operand("grid", t.grid), {}, operand("output", t.output), {}};
-}
-
-inline Result<Call> prepare(const SampleSpec& spec, Operands t) noexcept {
+inline Result<Call> prepare(const SampleSpec& spec, const AnySampleTensors& tensors) noexcept {
+  Operands t{operand("input", tensors.input),
+             operand("grid", tensors.grid),
+             {},
+             operand("output", tensors.output)};
   const Shape grid = t.offsets.field.shape;
-  const Result<Routine> planned = routine(spec, t.input.field.shape, {grid.h, grid.w});
+  const Result<Route> planned = route(spec, t.input.field.shape, {grid.h, grid.w});
   DCNOPS_TRY(planned.status());
-  DCNOPS_TRY(resolve(t.input, t.input.field.shape));
+  DCNOPS_TRY(resolve_input(t, *planned));
   DCNOPS_TRY(resolve(t.offsets, {planned->output.n, 2, grid.h, grid.w}));
   DCNOPS_TRY(resolve(t.output, planned->output));
   const Pattern pattern{.mask_mode = MaskMode::none,
-                        .border = spec.variant.border,
+                        .border = spec.options.border,
                         .stride = {0, 0},
                         .points = 1,
                         .describe = describe_sample,

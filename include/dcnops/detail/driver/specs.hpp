@@ -2,26 +2,34 @@
 // are the same for every instruction set, so objects can pass between translation units.
 #pragma once
 
-#include "dcnops/detail/contract/jobs.hpp"
+#include "dcnops/detail/contract/product.hpp"
 
 namespace dcnops::detail {
 
-/// An operator's template arguments, as values.
-struct Variant {
-  bool is_half, planar;
-  Border border;
+/// The thresholds between routes. Tests lower them, so that small tensors reach every route.
+struct Tuning {
+  /// What a core can count on finding in its caches again.
+  std::int64_t cached_bytes = 1 << 20;
+  /// How far the slabs may outgrow the image, as the manual states.
+  std::int64_t slab_allowance = 1'000'000;
+  /// With more pixels than this to each sample, most of a copy would never be read.
+  std::int64_t sparse_pixels = 16;
+  /// From this many samples of each pixel, a frame saves more than the copy of NHWC costs.
+  std::int64_t dense_samples = 4;
 };
 
 template <class Kernels, class Params>
 struct Spec {
   const Kernels* kernels = nullptr;
-  Variant variant{};
+  Options options{};
   Params params{};
   ActivationSpec activation{};
+  Tuning tuning{};
 };
 
 struct ConvSpec : Spec<ConvKernels, DeformConvParams> {
   Shape filter{};
+  const Product* product = nullptr;
 };
 
 using V3Spec = Spec<SumKernels, DcnV3Params>;

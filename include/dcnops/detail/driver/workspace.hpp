@@ -3,9 +3,8 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 
-#include "dcnops/detail/driver/routine.hpp"
+#include "dcnops/detail/driver/route.hpp"
 #include "dcnops/detail/driver/schedule.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
@@ -21,11 +20,11 @@ inline std::size_t to_alignment(const void* address) noexcept {
 class Workspace {
  public:
   /// A task's sums stay within this, whatever the number of outputs.
-  static constexpr std::size_t sum_bytes = 264 * 1024;
+  static constexpr std::size_t sum_bytes = 240 * 1024;
 
-  Workspace(const Routine& routine, int tasks) noexcept {
-    const Reducer& reducer = routine.reducer;
-    max_units_ = routine.units;
+  Workspace(const Route& route, int tasks) noexcept {
+    const Reducer& reducer = route.reducer;
+    max_units_ = route.units;
     if (reducer.unit_bytes != 0) {
       max_units_ = smaller(max_units_, static_cast<std::int64_t>(sum_bytes / reducer.unit_bytes));
     }
@@ -33,17 +32,14 @@ class Workspace {
         round_up(reducer.scratch_bytes + to_size(max_units_) * reducer.unit_bytes, cache_line);
     scratch_ = to_size(tasks) * sizeof(Cursor);
     slabs_ = scratch_ + to_size(tasks) * task_bytes_;
-    slack_ = slabs_ + to_size(routine.slab_bytes);
+    end_ = slabs_ + to_size(route.room);
   }
 
   /// With a line for alignment, and one of slack that the last slab's vectors may reach into.
-  [[nodiscard]] std::size_t bytes() const noexcept { return slack_ + 2 * cache_line; }
+  [[nodiscard]] std::size_t bytes() const noexcept { return end_ + 2 * cache_line; }
   [[nodiscard]] std::int64_t max_units() const noexcept { return max_units_; }
 
-  void place(std::byte* memory) noexcept {
-    base_ = memory + to_alignment(memory);
-    std::memset(base_ + slack_, 0, cache_line);
-  }
+  void place(std::byte* memory) noexcept { base_ = memory + to_alignment(memory); }
 
   [[nodiscard]] std::byte* cursors() const noexcept { return base_; }
   [[nodiscard]] std::byte* slabs() const noexcept { return base_ + slabs_; }
@@ -53,15 +49,15 @@ class Workspace {
 
  private:
   std::int64_t max_units_;
-  std::size_t task_bytes_, scratch_, slabs_, slack_;
+  std::size_t task_bytes_, scratch_, slabs_, end_;
   std::byte* base_ = nullptr;
 };
 
-inline Result<Plan> plan(const Result<Routine>& routine, int tasks) noexcept {
-  DCNOPS_TRY(routine.status());
+inline Result<Plan> plan(const Result<Route>& route, int tasks) noexcept {
+  DCNOPS_TRY(route.status());
   DCNOPS_TRY(check_tasks(tasks));
-  const Shape& output = routine->output;
-  return Plan{output, output.size() == 0 ? 0 : Workspace(*routine, tasks).bytes()};
+  const Shape& output = route->output;
+  return Plan{output, output.size() == 0 ? 0 : Workspace(*route, tasks).bytes()};
 }
 
 }  // namespace dcnops::detail::inline DCNOPS_TARGET

@@ -1,5 +1,4 @@
-// Moves a tile's values between the caller's tensors and the kernels' buffers. This is the only
-// step that knows the layout.
+// Moves a tile's values between the caller's tensors and the kernels' buffers.
 #pragma once
 
 #include <cstdint>
@@ -32,14 +31,13 @@ template <class Visit>
 DCNOPS_INLINE void for_each_block(const Field& field, std::int64_t first, std::int64_t channels,
                                   Visit visit) noexcept {
   const Strides& s = field.strides;
-  Field block{static_cast<char*>(field.data) + bytes(field, first / field.channel_block * s.c),
-              field.shape,
-              {s.n, 1, s.h, s.w},
-              field.is_half,
-              false,
-              1};
-  for (std::int64_t done = 0, inner = first % field.channel_block;; inner = 0) {
-    const std::int64_t count = smaller(field.channel_block - inner, channels - done);
+  Field block{
+      static_cast<char*>(field.data) + bytes(field, first / field.format.channel_block * s.c),
+      field.shape,
+      {s.n, 1, s.h, s.w},
+      {field.format.type, Layout::nhwc}};
+  for (std::int64_t done = 0, inner = first % field.format.channel_block;; inner = 0) {
+    const std::int64_t count = smaller(field.format.channel_block - inner, channels - done);
     visit(block, inner, done, count);
     if ((done += count) == channels) return;
     block.data = static_cast<char*>(block.data) + bytes(field, s.c);
@@ -50,12 +48,12 @@ DCNOPS_INLINE void for_each_block(const Field& field, std::int64_t first, std::i
 template <Into Result, class From, class To>
 void read_tile(const Field& field, const Tile& tile, std::int64_t first, std::int64_t channels,
                Rows<To> to) noexcept {
-  const std::int64_t stride = field.planar ? field.strides.c : field.strides.w;
+  const std::int64_t stride = field.planar() ? field.strides.c : field.strides.w;
   for_each_run(field, tile, first, [&](std::int64_t index, std::int64_t pixel, std::int64_t count) {
     const Rows<const From> from{static_cast<const From*>(field.data) + index, stride};
     constexpr bool planes = Result == Into::planes;
     const Rows<To> run{planes ? to.at(0, pixel) : to.at(pixel, 0), to.stride};
-    if (field.planar != planes) return transpose_block<Result>(from, run, channels, count);
+    if (field.planar() != planes) return transpose_block<Result>(from, run, channels, count);
     copy_rows(from, run, planes ? channels : count, planes ? count : channels);
   });
 }
@@ -64,17 +62,17 @@ void read_tile(const Field& field, const Tile& tile, std::int64_t first, std::in
 template <class To>
 void write_tile(Rows<const float> from, const Field& field, const Tile& tile, std::int64_t first,
                 std::int64_t channels) noexcept {
-  if (field.channel_block > 1) {
+  if (field.format.channel_block > 1) {
     return for_each_block(
         field, first, channels, [&](const Field& block, auto inner, auto done, auto count) {
           write_tile<To>({from.at(0, done), from.stride}, block, tile, inner, count);
         });
   }
-  const std::int64_t stride = field.planar ? field.strides.c : field.strides.w;
+  const std::int64_t stride = field.planar() ? field.strides.c : field.strides.w;
   for_each_run(field, tile, first, [&](std::int64_t index, std::int64_t pixel, std::int64_t count) {
     const Rows<const float> run{from.at(pixel, 0), from.stride};
     const Rows<To> to{static_cast<To*>(field.data) + index, stride};
-    if (field.planar) return transpose_block<Into::planes>(run, to, channels, count, true);
+    if (field.planar()) return transpose_block<Into::planes>(run, to, channels, count, true);
     std::int64_t done = 0;
     if (channels == 3 && stride == 3) {  // each pixel's vector runs on into the next pixel
       constexpr int width = lanes > 1 ? 4 : 1;

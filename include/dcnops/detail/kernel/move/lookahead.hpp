@@ -13,20 +13,21 @@ namespace dcnops::detail::inline DCNOPS_TARGET {
 inline void request_tile(LineQueue& queue, const Field& field, const Tile& tile, std::int64_t first,
                          std::int64_t channels) noexcept {
   if (!queue.open()) return;
-  if (field.channel_block > 1) {
+  if (field.format.channel_block > 1) {
     // A block is one plane, whose rows are `block` times as wide.
-    const std::int64_t b = field.channel_block;
+    const std::int64_t b = field.format.channel_block;
     const Strides& s = field.strides;
-    const Field planes{field.data, field.shape, {s.n, s.c, s.h, 1}, field.is_half, true, 1};
+    const Field planes{
+        field.data, field.shape, {s.n, s.c, s.h, 1}, {field.format.type, Layout::nchw}};
     const Tile wide{tile.image, tile.left * b, tile.width * b,
-                    tile.y,     tile.x * b,    tile.pixels * field.channel_block};
+                    tile.y,     tile.x * b,    tile.pixels * field.format.channel_block};
     return request_tile(queue, planes, wide, first / b, divide_up(first + channels, b) - first / b);
   }
-  const std::int64_t stride = field.planar ? field.strides.c : field.strides.w;
+  const std::int64_t stride = field.planar() ? field.strides.c : field.strides.w;
   for_each_run(field, tile, first, [&](std::int64_t index, std::int64_t, std::int64_t count) {
     queue.add({reinterpret_cast<std::uintptr_t>(field.data) + bytes(field, index),
-               bytes(field, field.planar ? count : channels), bytes(field, stride),
-               field.planar ? channels : count});
+               bytes(field, field.planar() ? count : channels), bytes(field, stride),
+               field.planar() ? channels : count});
   });
 }
 

@@ -6,7 +6,8 @@
 
 #include "dcnops/detail/simd/vector.hpp"
 
-namespace dcnops::detail::inline DCNOPS_TARGET {
+// Products that are compiled with other flags drain the same queue, so it is always inlined.
+namespace dcnops::detail {
 
 /// Runs of bytes that are a stride apart. Addresses are integers, since none is ever read.
 struct Region {
@@ -18,16 +19,16 @@ struct Region {
 class LineQueue {
  public:
   /// Nothing is requested of a closed queue.
-  void reset(bool open) noexcept {
+  DCNOPS_INLINE void reset(bool open) noexcept {
     open_ = open;
     taken_ = added_ = 0;
     at_ = end_ = 0;
   }
 
-  [[nodiscard]] bool open() const noexcept { return open_; }
+  [[nodiscard]] DCNOPS_INLINE bool open() const noexcept { return open_; }
 
   /// A full queue drops the request.
-  void add(Region region) noexcept {
+  DCNOPS_INLINE void add(Region region) noexcept {
     if (region.runs <= 0 || added_ - taken_ == capacity) return;
     if (region.stride == region.run_bytes) {
       region = {region.first, region.run_bytes * static_cast<std::uintptr_t>(region.runs), 0, 1};
@@ -67,4 +68,4 @@ class LineQueue {
   Region regions_[capacity];
 };
 
-}  // namespace dcnops::detail::inline DCNOPS_TARGET
+}  // namespace dcnops::detail

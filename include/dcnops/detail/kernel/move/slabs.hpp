@@ -34,14 +34,15 @@ void draw_frame(const Tile& tile, std::int64_t height, const SlabLayout& layout,
 }
 
 template <class From, class To>
-void fill_slabs(const Source& from, const Tile& tile, To* slabs) noexcept {
-  const Field& field = from.field;
-  const SlabLayout layout = slab_layout(field.shape, from.storage);
-  for (std::int64_t first = from.slabs_begin; first < from.slabs_end;) {
-    const int width = slice_width(from, first);
-    const Rows<To> slab{slabs + (first - from.slabs_begin) * layout.pixels, width};
+void fill_slabs(const Field& field, const Tile& tile, std::int64_t channels,
+                const Source& to) noexcept {
+  const SlabLayout layout = slab_layout(field.shape, to.storage);
+  for (std::int64_t done = 0; done < channels;) {
+    const std::int64_t first = to.first_channel + done;
+    const int width = slice_width(to, first);
+    const Rows<To> slab{static_cast<To*>(to.field.data) + done * layout.pixels, width};
     // The hardware prefetcher follows only a few planes at once.
-    const int step = field.planar ? larger(lanes, 8) : width;
+    const int step = field.planar() ? larger(lanes, 8) : width;
     for (int c = 0, count = 0; c < width; c += count) {
       count = width - c < 2 * step ? width - c : step;
       for_each_row(tile, layout, [&](const Tile& row, std::int64_t start) {
@@ -49,16 +50,17 @@ void fill_slabs(const Source& from, const Tile& tile, To* slabs) noexcept {
                                       Rows<To>{slab.at(start, c), width});
       });
     }
-    if (from.storage == Storage::framed_slabs) draw_frame(tile, field.shape.h, layout, slab);
-    first += width;
+    if (to.storage == Storage::framed_slabs) draw_frame(tile, field.shape.h, layout, slab);
+    done += width;
   }
 }
 
-/// Copies a tile that spans the image's width. Slabs of half input may be float.
+/// Slabs of half input may be float.
 template <class T>
-void copy_to_slabs(const Source& from, const Tile& tile, const Field& slabs) noexcept {
-  if (slabs.is_half) return fill_slabs<T>(from, tile, static_cast<T*>(slabs.data));
-  fill_slabs<T>(from, tile, static_cast<float*>(slabs.data));
+void copy_to_slabs(const Field& from, const Tile& tile, std::int64_t channels,
+                   const Source& to) noexcept {
+  if (to.field.format.type == type_of<T>) return fill_slabs<T, T>(from, tile, channels, to);
+  fill_slabs<T, float>(from, tile, channels, to);
 }
 
 }  // namespace dcnops::detail::inline DCNOPS_TARGET

@@ -1,24 +1,23 @@
-// Step 3 of v1 and v2: gathered columns times packed weights, vectorised across outputs.
+// The full product, vectorised across outputs. A block of its weights is [depth][width] floats.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
 
-#include "dcnops/detail/contract/slices.hpp"
+#include "dcnops/detail/contract/product.hpp"
 #include "dcnops/detail/kernel/move/queue.hpp"
 
-namespace dcnops::detail::inline DCNOPS_TARGET {
+namespace dcnops::detail::inline DCNOPS_TARGET::f32 {
 
 /// Columns are multiplied once this many have been gathered. Narrow panels keep their weights in
 /// the first-level cache. Those of AVX-512 outgrow it at any useful depth, and gain from long
 /// loops.
-inline constexpr int chunk_depth = kernel_isa == Isa::avx512 ? 576 : 192;
-inline constexpr int column_stride = chunk_depth + max_lanes;
+inline constexpr int max_depth = kernel_isa == Isa::avx512 ? 576 : 192;
+inline constexpr int column_stride = detail::column_stride(max_depth);
 
 /// Vectors of outputs in a full panel.
 inline constexpr int panel_vectors = kernel_isa == Isa::avx2 || kernel_isa == Isa::sse2 ? 2 : 4;
-inline constexpr int panel_outputs = panel_vectors * lanes;
 
 /// Pixels per register tile: as many as leave room for the weights and a broadcast.
 constexpr int register_rows(int vectors) noexcept {
@@ -28,17 +27,6 @@ constexpr int register_rows(int vectors) noexcept {
 
 /// Multiply-adds for each prefetched line: enough for the outputs of a 1 x 1 layer.
 inline constexpr int products_per_line = 48;
-
-/// The operands of sums = initial + columns * weights, for one panel.
-struct PanelOperands {
-  const float* columns;       // [pixel][column_stride]
-  const float* weights;       // [depth][outputs]
-  Rows<const float> initial;  // the bias, with stride 0, or the sums so far
-  float* sums;                // [pixel][outputs]
-  int depth;
-  const float* upcoming;  // the next product's weights, to fetch meanwhile
-  LineQueue* queue;       // also to fetch meanwhile
-};
 
 /// Adds one row of weights, times `Height` samples, to a register tile. `Lane` says which lane of
 /// `samples` to use; without it they are single numbers, a row of columns apart.
@@ -95,7 +83,7 @@ DCNOPS_INLINE void multiply_rows(const PanelOperands& product, std::int64_t row,
 
   const float* column = product.columns + row * column_stride;
   const float* const end = column + product.depth;
-  const float* weights = product.weights;
+  const float* weights = reinterpret_cast<const float*>(product.weights);
   if constexpr (lanes > 1 && Height == register_rows(Vectors)) {  // the others only do leftovers
     // The rows share the upcoming weights evenly, so that the requests never pile up.
     const auto row_bytes = outputs * sizeof(float) * Height / static_cast<unsigned>(pixels);
@@ -130,9 +118,18 @@ DCNOPS_NOINLINE void multiply_from(const PanelOperands product, int row, int pix
 }
 
 template <int Vectors = panel_vectors>
-DCNOPS_INLINE void multiply(const PanelOperands& product, int pixels, int outputs) noexcept {
-  if (outputs == Vectors * lanes) return multiply_from<Vectors>(product, 0, pixels);
-  if constexpr (Vectors > 1) multiply<Vectors - 1>(product, pixels, outputs);
+DCNOPS_INLINE void multiply_width(const PanelOperands& product) noexcept {
+  if (product.width == Vectors * lanes) return multiply_from<Vectors>(product, 0, product.pixels);
+  if constexpr (Vectors > 1) multiply_width<Vectors - 1>(product);
 }
 
-}  // namespace dcnops::detail::inline DCNOPS_TARGET
+inline void multiply(const PanelOperands& product) noexcept { multiply_width(product); }
+
+inline constexpr Product product{.id = ProductId::float32,
+                                 .precision = Precision::full,
+                                 .lanes = lanes,
+                                 .panel_outputs = panel_vectors * lanes,
+                                 .max_depth = max_depth,
+                                 .multiply = multiply};
+
+}  // namespace dcnops::detail::inline DCNOPS_TARGET::f32

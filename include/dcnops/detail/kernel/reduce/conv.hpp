@@ -1,10 +1,10 @@
-// DCNv1 and v2 on one tile: taps, gather and GEMM, a chunk of columns at a time.
+// DCNv1 and v2 on one tile: taps, gather and product, a chunk of columns at a time.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 
-#include "dcnops/detail/kernel/product/f32.hpp"
+#include "dcnops/detail/contract/product.hpp"
 #include "dcnops/detail/kernel/reduce/output.hpp"
 #include "dcnops/detail/kernel/sample/gather.hpp"
 
@@ -15,24 +15,23 @@ namespace dcnops::detail::inline DCNOPS_TARGET {
 struct GatherColumns {
   template <class P, class Corners>
   DCNOPS_NOINLINE static void run(const Corners corners, int channel, const TapRange range,
-                                  int width, float* columns) noexcept {
+                                  int width, Rows<float> columns) noexcept {
     for (std::int64_t pixel = 0; pixel < range.pixels; pixel += P::pixels) {
-      float* column = columns + pixel * column_stride + channel;
+      float* column = columns.at(pixel, channel);
       for (const Taps* taps = range.taps; taps != range.taps + range.points;
            ++taps, column += width) {
         P samples;
         blend<Blend::replace>(*taps, corners, pixel, samples);
-        samples.store(column, column_stride);
+        samples.store(column, columns.stride);
       }
     }
   }
 };
 
-/// The sums of each panel follow it in memory.
+/// The columns follow it in memory, and then the sums of each panel.
 struct ConvScratch {
   TapMaker tap_maker;
   LineQueue queue;
-  alignas(64) float columns[tile_pixels * column_stride];
 };
 
 /// Panels [first, last) of one weight group. detail/driver/pack.hpp describes their weights.
@@ -59,43 +58,42 @@ class PanelRange {
   struct Panel {
     std::int64_t first_output;
     int outputs, width;  // the width is padded to whole vectors
-    const float* bias;
+    const std::byte* start;
 
-    [[nodiscard]] const float* weights(std::int64_t column) const noexcept {
-      return bias + (1 + column) * width;
+    /// The first row is the bias, and the blocks follow.
+    [[nodiscard]] const std::byte* row(std::int64_t index) const noexcept {
+      return start + index * width * 4;
     }
   };
 
   [[nodiscard]] Panel panel(std::int64_t index) const noexcept {
-    const std::int64_t first = index * panel_outputs;
-    const auto used = static_cast<int>(smaller<std::int64_t>(panel_outputs, outputs_ - first));
-    return {group_ * outputs_ + first, used, round_up(used, lanes),
-            job_.packed + (group_ * round_up(outputs_, lanes) + first) * (1 + depth_)};
-  }
-
-  /// The weights that follow those of a panel.
-  [[nodiscard]] const float* upcoming(std::int64_t index) const noexcept {
-    if (index + 1 < last_) return panel(index + 1).weights(multiplied_);
-    return panel(first_).weights((multiplied_ + gathered_) % depth_);
+    const std::int64_t first = index * product_.panel_outputs;
+    const auto used =
+        static_cast<int>(smaller<std::int64_t>(product_.panel_outputs, filter_.outputs - first));
+    return {group_ * filter_.outputs + first, used, round_up(used, product_.lanes),
+            filter_.packed + group_ * filter_.group_bytes + first * filter_.panel_rows * 4};
   }
 
   /// Each range of input channels asks for its share of the output's lines.
   void request_outputs(std::int64_t first_channel, std::int64_t last_channel) noexcept {
-    const std::int64_t first = first_ * panel_outputs;
-    const std::int64_t count = smaller(last_ * panel_outputs, outputs_) - first;
+    const std::int64_t first = first_ * product_.panel_outputs;
+    const auto count =
+        smaller<std::int64_t>(last_ * product_.panel_outputs, filter_.outputs) - first;
     const std::int64_t begin = count * first_channel / job_.source.group_channels;
     const std::int64_t end = count * last_channel / job_.source.group_channels;
-    request_tile(scratch_.queue, job_.output, tile_, group_ * outputs_ + first + begin,
+    request_tile(scratch_.queue, job_.output, tile_, group_ * filter_.outputs + first + begin,
                  end - begin);
   }
 
   void add_slice(const Slice& slice) noexcept {
     for (std::int64_t point = 0; point < job_.pattern.points;) {
-      if (gathered_ + slice.width > chunk_depth) multiply_chunk();
-      const int room = smaller((chunk_depth - gathered_) / slice.width, TapMaker::max_points);
+      if (gathered_ + slice.width > filter_.chunk_depth) multiply_chunk();
+      const int room =
+          smaller((filter_.chunk_depth - gathered_) / slice.width, TapMaker::max_points);
       const auto count = static_cast<int>(smaller<std::int64_t>(room, job_.pattern.points - point));
       gather<GatherColumns, T>(job_.source, slice, scratch_.tap_maker.make(slice, point, count),
-                               slice.width, scratch_.columns + gathered_);
+                               slice.width,
+                               Rows<float>{columns_.at(0, gathered_), columns_.stride});
       gathered_ += count * slice.width;
       point += count;
     }
@@ -104,18 +102,29 @@ class PanelRange {
   void multiply_chunk() noexcept {
     const bool is_first = multiplied_ == 0;
     const bool is_last = multiplied_ + gathered_ == depth_;
-    auto* sums = reinterpret_cast<float*>(&scratch_ + 1);
+    const std::int64_t next_row = row_ + gathered_;
+    float* sums = columns_.at(tile_pixels, 0);
     for (std::int64_t index = first_; index < last_; ++index) {
       const Panel p = panel(index);
-      const Rows<const float> initial{is_first ? p.bias : sums, is_first ? 0 : p.width};
-      multiply({scratch_.columns, p.weights(multiplied_), initial, sums, gathered_, upcoming(index),
-                &scratch_.queue},
-               tile_.pixels, p.width);
+      const auto* const bias = reinterpret_cast<const float*>(p.row(0));
+      const std::byte* const upcoming = index + 1 < last_
+                                            ? panel(index + 1).row(row_)
+                                            : panel(first_).row(is_last ? 1 : next_row);
+      product_.multiply({columns_.data,
+                         p.row(row_),
+                         {is_first ? bias : sums, is_first ? 0 : p.width},
+                         sums,
+                         tile_.pixels,
+                         gathered_,
+                         p.width,
+                         upcoming,
+                         &scratch_.queue});
       if (is_last) write_output<T>(job_, tile_, {sums, p.width}, p.first_output, p.outputs);
-      if (!is_first || !is_last) sums += tile_pixels * panel_outputs;
+      if (!is_first || !is_last) sums += tile_pixels * product_.panel_outputs;
     }
     multiplied_ += gathered_;
     gathered_ = 0;
+    row_ = next_row;
   }
 
   const Job& job_;
@@ -123,7 +132,10 @@ class PanelRange {
   const Tile& tile_ = work_.tile;
   ConvScratch& scratch_;
   std::int64_t group_, first_, last_;
-  std::int64_t outputs_ = job_.group.outputs;
+  const Filter& filter_ = job_.filter;
+  const Product& product_ = *filter_.product;
+  Rows<float> columns_{reinterpret_cast<float*>(&scratch_ + 1), column_stride(product_.max_depth)};
+  std::int64_t row_ = 1;  // of each panel, where the next block starts
   std::int64_t depth_ = job_.source.group_channels * job_.pattern.points;
   std::int64_t multiplied_ = 0;  // columns that are in the sums
   int gathered_ = 0;             // columns that wait in the scratch
@@ -135,7 +147,7 @@ void convolve(const Job& job, const WorkItem& work, std::byte* memory) noexcept 
   auto& scratch = *reinterpret_cast<ConvScratch*>(memory);
   scratch.queue.reset(true);
   scratch.tap_maker.reset(job, work, scratch.queue);
-  const std::int64_t panels = divide_up<std::int64_t>(job.group.outputs, panel_outputs);
+  const std::int64_t panels = divide_up(job.filter.outputs, job.filter.product->panel_outputs);
   for (std::int64_t group = work.first / panels; group * panels < work.last; ++group) {
     const std::int64_t first = larger<std::int64_t>(work.first - group * panels, 0);
     const std::int64_t last = smaller(work.last - group * panels, panels);

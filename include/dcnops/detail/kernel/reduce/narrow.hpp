@@ -12,7 +12,7 @@ namespace dcnops::detail::inline DCNOPS_TARGET {
 
 /// Where each lane of a vector of outputs finds its inputs, in a vector of samples.
 struct Wiring {
-  explicit Wiring(const GroupShape& group) noexcept : inputs(group.inputs) {
+  explicit Wiring(const Filter& group) noexcept : inputs(group.inputs) {
     for (int lane = 0; lane < lanes; ++lane) {
       const int first = lane / group.outputs * inputs;
       for (int i = 0; i < inputs; ++i) source[i][lane] = static_cast<std::uint32_t>(first + i);
@@ -51,7 +51,7 @@ DCNOPS_NOINLINE void add_groups(const Corners corners, const Wiring& wiring, int
 template <class T>
 void convolve_narrow(const Job& job, const WorkItem& work, std::byte* memory) noexcept {
   SumScratch& scratch = start_sums(job, work, memory);
-  const GroupShape group = job.group;
+  const Filter& group = job.filter;
   const Wiring wiring(group);
   for (std::int64_t index = work.first; index < work.last; ++index) {
     const Slice slice = slice_at(job.source, work.tile.image, slice_start(job.source, index));
@@ -60,7 +60,7 @@ void convolve_narrow(const Job& job, const WorkItem& work, std::byte* memory) no
     const Rows<float> sums{scratch.sums, round_up(outputs, lanes)};
     request_tile(scratch.queue, job.output, work.tile, first, outputs);
     request_new_rows(scratch.queue, job, slice, work);
-    sum_slice(job, slice, job.packed + first, scratch, sums, [&](const Summation& summation) {
+    sum_slice(job, slice, bias_of(job) + first, scratch, sums, [&](const Summation& summation) {
       with_corners<T>(job.source, [&]<class Corners>(std::type_identity<Corners>) {
         for (int output = 0; output < outputs; output += lanes) {
           const Corners corners(slice, output / group.outputs * group.inputs);

@@ -57,6 +57,11 @@ struct AddSamples {
   }
 };
 
+/// Of a filter that is one panel of floats.
+inline const float* bias_of(const Job& job) noexcept {
+  return reinterpret_cast<const float*>(job.filter.packed);
+}
+
 inline SumScratch& start_sums(const Job& job, const WorkItem& work, std::byte* memory) noexcept {
   auto& scratch = *reinterpret_cast<SumScratch*>(memory);
   scratch.queue.reset(job.streams);
@@ -80,7 +85,7 @@ DCNOPS_INLINE void sum_slice(const Job& job, const Slice& slice, const float* bi
     const std::int64_t rest = points - first;
     const auto count = static_cast<int>(divide_up(rest, divide_up(rest, TapMaker::max_points)));
     summation.range = scratch.tap_maker.make(slice, first, count);
-    if (bias != nullptr) summation.factors.data = bias + (1 + first * job.group.inputs) * channels;
+    if (bias != nullptr) summation.factors.data = bias + (1 + first * job.filter.inputs) * channels;
     add(summation);
     summation.initial = {sums.data, sums.stride};
   }
@@ -103,7 +108,7 @@ void sum_samples(const Job& job, const WorkItem& work, std::byte* memory) noexce
       const Slice slice = slice_at(source, work.tile.image, first + held);
       if (held + slice.width > room) break;
       request_new_rows(scratch.queue, job, slice, work);
-      sum_slice(job, slice, Depthwise ? job.packed + slice.first : nullptr, scratch,
+      sum_slice(job, slice, Depthwise ? bias_of(job) + slice.first : nullptr, scratch,
                 {sums.at(0, held), sums.stride},
                 [&](const Summation& s) { gather<AddSamples<Depthwise>, T>(source, slice, s); });
       held += slice.width;

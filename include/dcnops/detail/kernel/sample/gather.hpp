@@ -1,5 +1,4 @@
-// Step 2: blends each sample's four corners, vectorised across channels. This is the only step that
-// knows the input's type.
+// Step 2: blends each sample's four corners, vectorised across channels.
 #pragma once
 
 #include <cstdint>
@@ -98,7 +97,7 @@ inline int gathered_width(const Source& source, const Slice& slice) noexcept {
 template <class T, class Visit>
 DCNOPS_INLINE void with_corners(const Source& source, Visit visit) noexcept {
   if constexpr (std::is_same_v<T, half>) {
-    if (!source.field.is_half) return with_corners<float>(source, visit);
+    if (source.field.format.type == Type::float32) return with_corners<float>(source, visit);
   }
   if (source.storage == Storage::framed_slabs) return visit(std::type_identity<FramedCorners<T>>{});
   visit(std::type_identity<OpenCorners<T>>{});

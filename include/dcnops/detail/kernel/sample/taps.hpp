@@ -43,12 +43,13 @@ class TapMaker {
     pixels_ = work.tile.pixels;
     offsets_.reset(pattern.offsets, work, queue);
     own_mask_.reset(pattern.mask, work, queue);
+    references_.reset(pattern.references, work, queue);
     // DCNv4 keeps both in one tensor, which is then read once.
     const bool together = pattern.offsets.data == pattern.mask.data &&
                           pattern.offsets.strides == pattern.mask.strides &&
-                          pattern.offsets.is_half == pattern.mask.is_half &&
+                          pattern.offsets.format.type == pattern.mask.format.type &&
                           pattern.offsets_per_group == pattern.mask_per_group &&
-                          pattern.offsets_per_group <= PlaneCache::reach;
+                          pattern.offsets_per_group <= Cache::reach;
     mask_ = together ? &offsets_ : &own_mask_;
     kept_ = {};
     described_ = -1;
@@ -78,6 +79,7 @@ class TapMaker {
 
  private:
   using V = Floats<>;
+  using Cache = PlaneCache<4>;
   static constexpr int described_points = 16;
 
   /// Finds each pixel's position on the input.
@@ -160,16 +162,40 @@ class TapMaker {
     }
   }
 
+  /// What one axis of a point is made from.
+  struct Planes {
+    const float *offset, *base;
+  };
+
+  DCNOPS_INLINE Planes planes(const PointAxis& axis, std::int64_t first_channel,
+                              std::int64_t reference, float* base, int slot) noexcept {
+    const float* const offset = offsets_.plane(first_channel + axis.channel);
+    if (pattern_->origin == Origin::window) return {offset, base};
+    return {refer(offset, reference, static_cast<float>(axis.size), base, scaled_[slot]), base};
+  }
+
+  /// Sets `base` to the reference in pixels, and returns the offsets, times a box's size.
+  DCNOPS_NOINLINE const float* refer(const float* offset, std::int64_t reference, float size,
+                                     float* base, float* scaled) noexcept {
+    const float* const centre = references_.plane(reference);
+    for (int i = 0; i < pixels_; i += lanes) store_to(base + i, load(centre + i) * V(size));
+    if (pattern_->origin == Origin::point) return offset;
+    const float* const extent = references_.plane(reference + 2);
+    for (int i = 0; i < pixels_; i += lanes)
+      store_to(scaled + i, load(offset + i) * load(extent + i));
+    return scaled;
+  }
+
   template <class Map, Border B>
   DCNOPS_INLINE void locate(const Slice& slice, const Point point, const float* mask,
                             Taps& taps) noexcept {
     const std::int64_t first_channel = slice.offset_group * pattern_->offsets_per_group;
-    const float* const offset_y = offsets_.plane(first_channel + point.y.channel);
-    const float* const offset_x = offsets_.plane(first_channel + point.x.channel);
+    const Planes along_y = planes(point.y, first_channel, point.reference_channel + 1, base_y_, 0);
+    const Planes along_x = planes(point.x, first_channel, point.reference_channel, base_x_, 1);
     const Map map(slice, point);
     for (int i = 0, pixels = pixels_; i < pixels; i += lanes) {
-      const V y = coordinate<B>(point.y, offset_y + i, base_y_ + i);
-      const V x = coordinate<B>(point.x, offset_x + i, base_x_ + i);
+      const V y = coordinate<B>(point.y, along_y.offset + i, along_y.base + i);
+      const V x = coordinate<B>(point.x, along_x.offset + i, along_x.base + i);
       const V top = floor(y);
       const V left = floor(x);
       const V down = y - top;
@@ -192,16 +218,18 @@ class TapMaker {
   }
 
   Taps taps_[max_points];
-  PlaneCache offsets_, own_mask_;
+  Cache offsets_, own_mask_;
+  PlaneCache<1> references_;  // each plane is used up before the next is asked for
   alignas(64) float base_y_[tile_pixels + max_lanes], base_x_[tile_pixels + max_lanes];
   alignas(64) float mask_values_[tile_pixels], peak_[tile_pixels], total_[tile_pixels];
+  alignas(64) float scaled_[2][tile_pixels];
   Point points_[described_points];
   struct {
     std::int64_t offset_group, width, points;
   } kept_;
   const Job* job_;
   const Pattern* pattern_;
-  PlaneCache* mask_;
+  Cache* mask_;
   std::int64_t described_, softmax_group_;
   int pixels_;
 };

@@ -1,0 +1,80 @@
+// How an operator runs on one input shape: what reduces its samples, and where it reads them.
+#pragma once
+
+#include <cstdint>
+
+#include "dcnops/detail/driver/staging.hpp"
+
+namespace dcnops::detail::inline DCNOPS_TARGET {
+
+enum class Reduction { product, narrow, depthwise, sum };
+
+/// It does not depend on strides, which a plan lacks.
+struct Route {
+  Reduction reduction;
+  Staging staging;
+  bool streams;  // the offsets and the output outgrow the caches
+  Reducer reducer;
+  CopyToSlabs* copy_to_slabs;
+  Source source;  // of its field, only the shape and format
+  Shape output;
+  std::int64_t units;  // of each tile
+  std::int64_t room;   // for the slabs, in bytes
+
+  /// Planes and thin pixels stream best in long runs, and squarer tiles sample fewer pixels.
+  [[nodiscard]] std::int64_t strip_width() const noexcept {
+    return source.field.planar() || source.field.shape.c <= 8 ? 2 * tile_pixels : tile_pixels / 2;
+  }
+};
+
+/// What a plan knows of the input.
+inline Field planned_input(const Options& options, const Shape& shape) noexcept {
+  return {nullptr, shape, {}, options.input};
+}
+
+/// A route that reads in place, and whose units are the slices of `source`.
+template <class Spec>
+Route sliced_route(const Spec& spec, Reduction reduction, const Reducer& reducer,
+                   const Source& source, const Shape& output, std::int64_t points,
+                   Passes passes) noexcept {
+  const std::int64_t group = source.offset_group_channels;
+  const std::int64_t groups = source.field.shape.c / group;
+  const std::int64_t values = capped_product(output.n * output.h, output.w);
+  const std::int64_t moved = capped_product(values, output.c + 2 * groups * points) *
+                             element_bytes(spec.options.input.type);
+  return {reduction,
+          {},
+          moved > 3 * spec.tuning.cached_bytes,
+          reducer,
+          spec.kernels->copy_to_slabs,
+          source,
+          output,
+          groups * divide_up(group, source.max_width),
+          slab_room(source.field, passes, spec.tuning)};
+}
+
+/// The route that adds up `points` samples per output pixel, in groups of `group_channels`.
+template <class Spec>
+Route sum_route(const Spec& spec, Reduction reduction, const Reducer& reducer, const Shape& shape,
+                const Shape& output, std::int64_t group_channels, std::int64_t points,
+                Reach reach = Reach::one_map) noexcept {
+  const Field input = planned_input(spec.options, shape);
+  // A window's NHWC tiles read whole pixels of the offsets, which passes would read again and
+  // again.
+  const bool is_window = reach == Reach::one_map && points > 1;
+  const Demand demand{capped_product(output.h * output.w, points), group_channels,
+                      is_window && !input.planar() ? Passes::one : Passes::several, reach};
+  const bool copy = gains_from_copy(input, demand, spec.tuning);
+  std::int64_t width = input.planar() && !copy ? 1 : slice_channels;
+  if (input.planar() &&
+      points == 1) {  // the copy is most of the work: staying cached is worth taps
+    while (width > larger<std::int64_t>(cached_channels(shape, spec.tuning), 16)) width /= 2;
+  }
+  Route route = sliced_route(spec, reduction, reducer,
+                             {input, Storage::in_place, width, group_channels, shape.c}, output,
+                             points, demand.passes);
+  if (copy) route.staging = in_slabs(route.source, demand, route.room, spec.tuning);
+  return route;
+}
+
+}  // namespace dcnops::detail::inline DCNOPS_TARGET

@@ -1,0 +1,98 @@
+// Decides whether the input is read where it is or copied into slabs, and how much at a time.
+#pragma once
+
+#include <cstdint>
+
+#include "dcnops/detail/driver/limits.hpp"
+#include "dcnops/detail/driver/specs.hpp"
+
+namespace dcnops::detail::inline DCNOPS_TARGET {
+
+/// What an operator samples: the input as one map, or levels within it.
+enum class Reach { one_map, levels };
+
+/// How much of the input must be at hand at once. Where groups are independent, a large image can
+/// be copied and sampled a few channels at a time.
+enum class Passes { one, several };
+
+/// What a call asks of one image.
+struct Demand {
+  std::int64_t samples;         // of each channel
+  std::int64_t group_channels;  // that are gathered together
+  Passes passes;
+  Reach reach = Reach::one_map;
+};
+
+struct Staging {
+  Storage storage = Storage::in_place;
+  Type type = Type::float32;     // of the slabs
+  std::int64_t pass_slices = 0;  // that are copied and reduced together; 0 for all
+};
+
+inline std::int64_t slab_bytes(const Shape& map, std::int64_t channels, Storage storage,
+                               Type type) noexcept {
+  return channels * slab_layout(map, storage).pixels * element_bytes(type);
+}
+
+/// The float channels of a map that stay cached.
+inline std::int64_t cached_channels(const Shape& map, const Tuning& tuning) noexcept {
+  return tuning.cached_bytes / 4 / (map.h * map.w);
+}
+
+/// The bytes that a plan reserves for slabs, and that any staging keeps within. They grow with each
+/// extent, whichever route that leads to, so a workspace also serves every smaller input.
+inline std::int64_t slab_room(const Field& input, Passes passes, const Tuning& tuning) noexcept {
+  const Shape& map = input.shape;
+  const std::int64_t framed = slab_bytes(map, 1, Storage::framed_slabs, Type::float32);
+  const std::int64_t image = slab_bytes(map, map.c, Storage::slabs, input.format.type);
+  const std::int64_t whole =
+      smaller(capped_product(map.c, framed / 4) * 4, image + tuning.slab_allowance);
+  if (passes == Passes::one) return whole;
+  return smaller(whole, larger(2 * tuning.cached_bytes, slice_channels * framed));
+}
+
+/// Whether NHWC groups of this width can be worth a copy that does not stay cached: two or three
+/// leftover channels are then read as one vector, or groups of a cache line or less come together.
+constexpr bool is_awkward(std::int64_t group_channels) noexcept {
+  return group_channels % 4 > 1 || group_channels <= 16;
+}
+
+inline bool gains_from_copy(const Field& input, const Demand& demand,
+                            const Tuning& tuning) noexcept {
+  const Shape& map = input.shape;
+  const std::int64_t pixels = map.h * map.w;
+  if (demand.samples < pixels / tuning.sparse_pixels) return false;
+  if (input.planar()) return demand.group_channels > 1;
+  if (demand.group_channels % 4 > 1) return true;
+  // A head is a small part of each token, and a pass brings it together.
+  if (demand.reach == Reach::levels && demand.samples >= pixels / 4 &&
+      larger(cached_channels(map, tuning), demand.group_channels) < map.c) {
+    return true;
+  }
+  const bool stays_cached = map.c * pixels * 4 <= 4 * tuning.cached_bytes;
+  return demand.samples >= tuning.dense_samples * pixels &&
+         (stays_cached || is_awkward(demand.group_channels));
+}
+
+/// Has `source` copied into `room`. A frame makes taps cheap, and floats spare the gather its
+/// conversions, so it takes each if it fits.
+inline Staging in_slabs(const Source& source, const Demand& demand, std::int64_t room,
+                        const Tuning& tuning) noexcept {
+  constexpr std::int64_t framed_limit = (std::int64_t{1} << 32) / (slice_channels * 4);
+  const Shape& map = source.field.shape;
+  const Type own = source.field.format.type;
+  const std::int64_t slice = smaller(source.max_width, source.offset_group_channels);
+  const std::int64_t slices = demand.passes == Passes::one
+                                  ? 0
+                                  : larger<std::int64_t>(cached_channels(map, tuning) / slice, 1);
+  const std::int64_t channels = slices == 0 ? map.c : smaller(slices * slice, map.c);
+  const bool frame = demand.reach == Reach::one_map &&
+                     slab_layout(map, Storage::framed_slabs).pixels <
+                         smaller(framed_limit, 2 * map.h * map.w + 64) &&
+                     slab_bytes(map, channels, Storage::framed_slabs, own) <= room;
+  const Storage storage = frame ? Storage::framed_slabs : Storage::slabs;
+  return {storage, slab_bytes(map, channels, storage, Type::float32) <= room ? Type::float32 : own,
+          slices};
+}
+
+}  // namespace dcnops::detail::inline DCNOPS_TARGET
