@@ -12,6 +12,7 @@ project(
 option(DCNOPS_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(DCNOPS_BUILD_EXAMPLES "Build the examples" OFF)
 option(DCNOPS_BUILD_BENCHMARKS "Build the benchmarks" OFF)
+option(DCNOPS_BUILD_C "Build the C library" OFF)
 option(DCNOPS_BUILD_ONNXRUNTIME "Build the ONNX Runtime plug-in" OFF)
 option(DCNOPS_DOWNLOAD "Download the dependencies that are not installed" ${PROJECT_IS_TOP_LEVEL})
 option(DCNOPS_INSTALL "Generate the install rules" ${PROJECT_IS_TOP_LEVEL})
@@ -20,6 +21,7 @@ set(DCNOPS_NCNN_DIR "" CACHE PATH "The folder of an ncnnConfig.cmake, for the nc
 
 include(cmake/dependencies.cmake)
 include(cmake/dispatch.cmake)
+include(cmake/shared_library.cmake)
 include(cmake/warnings.cmake)
 
 dcnops_require_xsimd()
@@ -32,7 +34,8 @@ target_compile_features(dcnops INTERFACE cxx_std_20)
 target_link_libraries(dcnops INTERFACE xsimd)
 
 # The kernels of every instruction set, compiled once for all of this project's own programs.
-if(DCNOPS_BUILD_TESTS OR DCNOPS_BUILD_EXAMPLES OR DCNOPS_BUILD_BENCHMARKS OR DCNOPS_BUILD_ONNXRUNTIME)
+if(DCNOPS_BUILD_TESTS OR DCNOPS_BUILD_EXAMPLES OR DCNOPS_BUILD_BENCHMARKS OR DCNOPS_BUILD_C
+   OR DCNOPS_BUILD_ONNXRUNTIME)
   add_library(dcnops_kernels STATIC EXCLUDE_FROM_ALL)
   dcnops_enable_dispatch(dcnops_kernels PUBLIC)
   dcnops_enable_warnings(dcnops_kernels)
@@ -42,6 +45,9 @@ endif()
 
 if(DCNOPS_BUILD_TESTS OR DCNOPS_BUILD_BENCHMARKS)
   add_subdirectory(test/support)
+endif()
+if(DCNOPS_BUILD_C)
+  add_subdirectory(adapters/c)
 endif()
 if(DCNOPS_BUILD_ONNXRUNTIME)
   add_subdirectory(adapters/onnxruntime)

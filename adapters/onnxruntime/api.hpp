@@ -7,12 +7,12 @@
 #include <memory>
 #include <stdexcept>
 #include <string>
-#include <type_traits>
-#include <vector>
 
-#include "dcnops/core/status.hpp"
+#include "dcnops/detail/node/text.hpp"
 
 namespace dcnops::ort {
+
+namespace node = detail::node;
 
 /// Nothing newer is called, whatever the header's version, so one binary suits 1.17 and later.
 inline constexpr std::uint32_t api_version = 17;
@@ -20,32 +20,10 @@ inline constexpr std::uint32_t api_version = 17;
 /// Set by the first registration.
 inline const OrtApi* api = nullptr;
 
-/// The core's bound on extents. Below it, the plug-in's own products cannot overflow.
-inline constexpr std::int64_t extent_limit = std::int64_t{1} << 24;
-
-using Ints = std::vector<std::int64_t>;
+using node::Ints, node::text;
 
 template <class T>
 using Owned = std::unique_ptr<T, void(ORT_API_CALL*)(T*)>;
-
-inline std::string text(const std::string& part) { return part; }
-
-template <class Number>
-requires std::is_integral_v<Number> std::string text(Number part) { return std::to_string(part); }
-
-inline std::string text(const Ints& part) {
-  std::string list;
-  for (const std::int64_t number : part) list += (list.empty() ? "" : ", ") + text(number);
-  return "[" + list + "]";
-}
-
-/// Throws an error whose message is the parts in a row.
-template <class... Parts>
-[[noreturn]] void fail(const Parts&... parts) {
-  std::string message;
-  ((message += text(parts)), ...);
-  throw std::invalid_argument(message);
-}
 
 /// Releases the status.
 inline bool succeeded(OrtStatus* status) {
@@ -60,13 +38,7 @@ inline void check(OrtStatus* status) {
 }
 
 inline void check(const Status& status) {
-  if (!status) fail(status.message());
-}
-
-template <class T>
-T check(const Result<T>& result) {
-  check(result.status());
-  return *result;
+  if (!status) throw std::invalid_argument(status.message());
 }
 
 /// Calls an API function whose last parameter receives a `T`.

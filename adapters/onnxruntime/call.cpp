@@ -2,19 +2,33 @@
 
 #include <algorithm>
 #include <thread>
+#include <utility>
 
 namespace dcnops::ort {
 namespace {
 
-Tensor tensor_of(const OrtValue* value, const char* name) {
+/// The element, and its bytes.
+std::pair<node::Element, std::size_t> element_of(ONNXTensorElementDataType type) {
+  switch (type) {
+    case ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT: return {node::Element::float32, 4};
+    case ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT16: return {node::Element::float16, 2};
+    case ONNX_TENSOR_ELEMENT_DATA_TYPE_INT32: return {node::Element::int32, 4};
+    case ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64: return {node::Element::int64, 8};
+    default: return {node::Element::other, 0};
+  }
+}
+
+node::Tensor tensor_of(const OrtValue* value) {
+  if (value == nullptr) return {};
   const Owned<OrtTensorTypeAndShapeInfo> info(
       query<OrtTensorTypeAndShapeInfo*>(api->GetTensorTypeAndShape, value),
       api->ReleaseTensorTypeAndShapeInfo);
+  const auto [element, bytes] =
+      element_of(query<ONNXTensorElementDataType>(api->GetTensorElementType, info.get()));
   // The call that gives const data is newer than our API version.
-  return {name, query<ONNXTensorElementDataType>(api->GetTensorElementType, info.get()),
-          extents_of(info.get()),
-          query<void*>(api->GetTensorMutableData, const_cast<OrtValue*>(value)),
-          query<std::size_t>(api->GetTensorShapeElementCount, info.get())};
+  void* const data = query<void*>(api->GetTensorMutableData, const_cast<OrtValue*>(value));
+  const auto count = query<std::size_t>(api->GetTensorShapeElementCount, info.get());
+  return {element, extents_of(info.get()), {static_cast<std::byte*>(data), count * bytes}};
 }
 
 /// ONNX Runtime does not tell a pool's size, and a task for each of 64 cores would cut a layer too
@@ -58,26 +72,19 @@ Call::~Call() {
   }
 }
 
-std::optional<Tensor> Call::optional_input(std::size_t index, const char* name) const {
-  if (index >= query<std::size_t>(api->KernelContext_GetInputCount, context_)) return std::nullopt;
-  const auto* value = query<const OrtValue*>(api->KernelContext_GetInput, context_, index);
-  if (value == nullptr) return std::nullopt;
-  return tensor_of(value, name);
+node::Inputs Call::inputs() const {
+  node::Inputs tensors(query<std::size_t>(api->KernelContext_GetInputCount, context_));
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    tensors[i] = tensor_of(query<const OrtValue*>(api->KernelContext_GetInput, context_, i));
+  }
+  return tensors;
 }
 
-Tensor Call::input(std::size_t index, const char* name) const {
-  std::optional<Tensor> tensor = optional_input(index, name);
-  if (!tensor) fail(name, ": is missing");
-  return *std::move(tensor);
-}
-
-bool Call::is_constant(std::size_t index) const { return site_.constant_inputs.at(index); }
-
-Tensor Call::output(const Ints& extents) const {
+node::Tensor Call::output(const Ints& extents) const {
   const auto* value = query<OrtValue*>(api->KernelContext_GetOutput, context_, std::size_t{0},
                                        extents.data(), extents.size());
-  if (value == nullptr) fail("Y: the node has no output");
-  return tensor_of(value, "Y");
+  if (value == nullptr) check(node::refusal("Y: the node has no output"));
+  return tensor_of(value);
 }
 
 std::span<std::byte> Call::scratch(std::size_t bytes) {

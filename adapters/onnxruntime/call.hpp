@@ -3,12 +3,12 @@
 
 #include <atomic>
 #include <cstddef>
-#include <optional>
 #include <span>
 #include <vector>
 
+#include "api.hpp"
 #include "dcnops/core/executor.hpp"
-#include "tensor.hpp"
+#include "dcnops/detail/node/tensor.hpp"
 
 namespace dcnops::ort {
 
@@ -28,13 +28,8 @@ class Call {
   Call(const Call&) = delete;
   ~Call();
 
-  [[nodiscard]] Tensor input(std::size_t index, const char* name) const;
-  [[nodiscard]] std::optional<Tensor> optional_input(std::size_t index, const char* name) const;
-
-  /// Whether the input is an initializer that no caller can override.
-  [[nodiscard]] bool is_constant(std::size_t index) const;
-
-  [[nodiscard]] Tensor output(const Ints& extents) const;
+  [[nodiscard]] node::Inputs inputs() const;
+  [[nodiscard]] node::Tensor output(const Ints& extents) const;
 
   /// Memory from the session's arena, until this call ends.
   std::span<std::byte> scratch(std::size_t bytes);

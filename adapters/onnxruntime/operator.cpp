@@ -3,16 +3,22 @@
 #include <climits>
 #include <cstdio>
 
+#include "attributes.hpp"
+#include "kernel.hpp"
+#include "shapes.hpp"
+
 namespace dcnops::ort {
 namespace {
 
 const Operator& self(const OrtCustomOp* op) { return *static_cast<const Operator*>(op); }
 
-/// One node of one session.
-struct Kernel {
+const node::Input& input(const OrtCustomOp* op, std::size_t index) {
+  return self(op).type.kind->inputs[index];
+}
+
+struct LabelledKernel {
   std::string label;
-  Site site;
-  std::unique_ptr<const Node> node;
+  Kernel kernel;
 };
 
 /// Exporters may leave a node unnamed, but never its output.
@@ -29,10 +35,7 @@ OrtStatus* ORT_API_CALL create_kernel(const OrtCustomOp* op, const OrtApi*,
   std::string label;
   try {
     label = label_of(self(op).type, info);
-    Attributes attributes(lookup_in(info));
-    std::unique_ptr<const Node> node = self(op).type.make(attributes);
-    attributes.finish();
-    *kernel = new Kernel{label, Site(info), std::move(node)};
+    *kernel = new LabelledKernel{label, {*self(op).type.kind, info}};
     return nullptr;
   } catch (...) {
     return current_error(label.c_str());
@@ -40,22 +43,21 @@ OrtStatus* ORT_API_CALL create_kernel(const OrtCustomOp* op, const OrtApi*,
 }
 
 OrtStatus* ORT_API_CALL compute(void* opaque, OrtKernelContext* context) noexcept {
-  const auto& kernel = *static_cast<const Kernel*>(opaque);
+  const auto& [label, kernel] = *static_cast<const LabelledKernel*>(opaque);
   try {
-    Call call(kernel.site, context);
-    kernel.node->run(call);
-    call.finish();
+    kernel.run(context);
     return nullptr;
   } catch (...) {
-    return current_error(kernel.label.c_str());
+    return current_error(label.c_str());
   }
 }
 
 OrtStatus* ORT_API_CALL infer_shape(const OrtCustomOp* op, OrtShapeInferContext* context) noexcept {
   try {
-    Attributes attributes(lookup_in(context));
-    const Shapes shapes(context);
-    shapes.set_output(self(op).type.make(attributes)->output_shape(shapes));
+    std::unique_ptr<const node::Node> parsed;
+    check(node::read<float, half>(*self(op).type.kind, attributes_in(context), parsed));
+    set_output_shape(context,
+                     parsed->output_shape([&](std::size_t i) { return input_shape(context, i); }));
   } catch (...) {
     // The shape stays unknown. The kernel meets the same fault, and can name the node.
   }
@@ -93,14 +95,15 @@ Operator::Operator(const NodeType& node_type, ONNXTensorElementDataType element_
   GetStartVersion = [](Op) { return 1; };
   GetEndVersion = [](Op) { return INT_MAX; };
 
-  GetInputTypeCount = [](Op op) { return self(op).type.inputs.size(); };
+  GetInputTypeCount = [](Op op) { return self(op).type.kind->inputs.size(); };
   GetInputType = [](Op op, std::size_t i) {
     // "Undefined" admits any type, and leaves the check to the node.
-    const bool integer = self(op).type.inputs[i] == 'i';
+    const bool integer = input(op, i).role == node::Role::integers;
     return integer ? ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED : self(op).element;
   };
   GetInputCharacteristic = [](Op op, std::size_t i) {
-    return self(op).type.inputs[i] == 'o' ? INPUT_OUTPUT_OPTIONAL : INPUT_OUTPUT_REQUIRED;
+    return input(op, i).role == node::Role::optional_weights ? INPUT_OUTPUT_OPTIONAL
+                                                             : INPUT_OUTPUT_REQUIRED;
   };
   GetInputMemoryType = [](Op, std::size_t) { return OrtMemTypeDefault; };
   GetOutputTypeCount = [](Op) { return std::size_t{1}; };
@@ -111,10 +114,11 @@ Operator::Operator(const NodeType& node_type, ONNXTensorElementDataType element_
 
   CreateKernelV2 = create_kernel;
   KernelComputeV2 = compute;
-  KernelDestroy = [](void* kernel) { delete static_cast<Kernel*>(kernel); };
+  KernelDestroy = [](void* kernel) { delete static_cast<LabelledKernel*>(kernel); };
 
   // Older runtimes crash on their way to this callback when an optional input is named "".
-  if (runtime_version >= 24 || !type.inputs.ends_with('o')) InferOutputShapeFn = infer_shape;
+  if (runtime_version >= 24 || type.kind->inputs.back().role != node::Role::optional_weights)
+    InferOutputShapeFn = infer_shape;
 }
 
 }  // namespace dcnops::ort

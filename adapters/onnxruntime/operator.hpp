@@ -1,19 +1,15 @@
 // A kind of node in the form that ONNX Runtime registers.
 #pragma once
 
-#include <string_view>
-
-#include "node.hpp"
+#include "api.hpp"
+#include "dcnops/detail/node/kinds.hpp"
 
 namespace dcnops::ort {
 
 struct NodeType {
   const char* domain;
   const char* name;
-  /// A letter per input: `t` has the output's type, `o` likewise but is optional, `i` is an
-  /// integer.
-  std::string_view inputs;
-  MakeNode* make;
+  const node::Kind* kind;
 };
 
 /// A node type for one element type. It must outlive every session.

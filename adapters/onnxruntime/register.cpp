@@ -15,27 +15,19 @@
 namespace dcnops::ort {
 namespace {
 
-constexpr NodeType node_types[] = {
-    {"custom.op.dcn", "DeformableConv", "ttto", make_v1_node},
-    {"custom.op.dcn", "DCNv2", "tttto", make_v2_node},
-    {"custom.op.dcn", "DCNv2Packed", "ttto", make_packed_v2_node},
-    {"custom.op.dcn", "DCNv3", "ttt", make_v3_node},
-    {"custom.op.dcn", "DCNv4", "tt", make_v4_node},
-    {"custom.op.dcn", "DeformableAttention", "tiitt", make_attention_node},
-    {"custom.op.dcn", "Swish", "t", make_swish_node},
-    {"custom.op.dcn", "HardSwish", "t", make_hard_swish_node},
-    {"mmcv", "MMCVDeformConv2d", "ttto", make_v1_node},
-    {"mmcv", "MMCVModulatedDeformConv2d", "tttto", make_v2_node},
-    {"mmcv", "MMCVMultiScaleDeformableAttention", "tiitt", make_attention_node},
-    {"mmcv", "TRTDCNv3", "ttt", make_v3_node},
-    {"mmdeploy", "MMCVDeformConv2d", "ttto", make_v1_node},
-    {"mmdeploy", "MMCVModulatedDeformConv2d", "tttto", make_v2_node},
-    {"mmdeploy", "MMCVMultiScaleDeformableAttention", "tiitt", make_attention_node},
-    {"mmdeploy", "TRTDCNv3", "ttt", make_v3_node},
+/// Other projects' nodes that run as they are: their names, and ours.
+constexpr const char* foreign_domains[] = {"mmcv", "mmdeploy"};
+constexpr const char* foreign_nodes[][2] = {
+    {"MMCVDeformConv2d", "DeformableConv"},
+    {"MMCVModulatedDeformConv2d", "DCNv2"},
+    {"MMCVMultiScaleDeformableAttention", "DeformableAttention"},
+    {"TRTDCNv3", "DCNv3"},
 };
+constexpr std::size_t type_count =
+    std::size(node::kinds) + std::size(foreign_domains) * std::size(foreign_nodes);
 
 // These have no destructor: a host's static session may call them after ours have run.
-constinit std::optional<Operator> operators[2 * std::size(node_types)];
+constinit std::optional<Operator> operators[2 * type_count];
 
 /// The operators by domain. Session options borrow these until the library is unloaded.
 class Registry {
@@ -44,12 +36,16 @@ class Registry {
     int version = 0;
     if (std::sscanf(runtime.GetVersionString(), "1.%d", &version) != 1) version = INT_MAX;
     std::optional<Operator>* slot = operators;
-    for (const NodeType& type : node_types) {
+    const auto add = [&](const NodeType& type) {
       for (const auto element :
            {ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT16}) {
         const Operator& op = slot++->emplace(type, element, version);
         check(api->CustomOpDomain_Add(domain(type.domain), &op));
       }
+    };
+    for (const node::Kind& kind : node::kinds) add({"custom.op.dcn", kind.name, &kind});
+    for (const char* const name : foreign_domains) {
+      for (const auto& [theirs, ours] : foreign_nodes) add({name, theirs, node::find_kind(ours)});
     }
   }
 

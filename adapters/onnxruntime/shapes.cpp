@@ -13,37 +13,31 @@ std::string fresh_symbol() {
   return "dcnops_" + text(next++);
 }
 
-}  // namespace
-
-const OrtTensorTypeAndShapeInfo* Shapes::info(std::size_t index) const {
-  return query<OrtTensorTypeAndShapeInfo*>(api->ShapeInferContext_GetInputTypeShape, context_,
+const OrtTensorTypeAndShapeInfo* input_info(const OrtShapeInferContext* context,
+                                            std::size_t index) {
+  return query<OrtTensorTypeAndShapeInfo*>(api->ShapeInferContext_GetInputTypeShape, context,
                                            index);
 }
 
-Dimensions Shapes::input(std::size_t index) const {
-  const OrtTensorTypeAndShapeInfo* const input = info(index);
+}  // namespace
+
+node::Dimensions input_shape(const OrtShapeInferContext* context, std::size_t index) {
+  const OrtTensorTypeAndShapeInfo* const input = input_info(context, index);
   const Ints sizes = input != nullptr ? extents_of(input) : Ints{};
   if (sizes.empty()) return {};
   std::vector<const char*> symbols(sizes.size(), "");
   check(api->GetSymbolicDimensions(input, symbols.data(), symbols.size()));
-  Dimensions shape;
+  node::Dimensions shape;
   for (std::size_t i = 0; i < sizes.size(); ++i) shape.push_back({sizes[i], symbols[i]});
   return shape;
 }
 
-Dimensions Shapes::input(std::size_t index, std::size_t rank) const {
-  Dimensions shape = input(index);
-  if (!shape.empty() && shape.size() != rank) fail("input ", index, ": must have rank ", rank);
-  shape.resize(rank);
-  return shape;
-}
-
-void Shapes::set_output(const Dimensions& shape) const {
-  if (shape.empty() || info(0) == nullptr) return;
-  Dimensions named = shape;
+void set_output_shape(const OrtShapeInferContext* context, const node::Dimensions& shape) {
+  if (shape.empty() || input_info(context, 0) == nullptr) return;
+  node::Dimensions named = shape;
   Ints sizes;
   std::vector<const char*> symbols;
-  for (Dimension& dimension : named) {
+  for (node::Dimension& dimension : named) {
     // Without a symbol, ONNX Runtime would take -1 for the size.
     if (!dimension.is_static() && dimension.symbol.empty()) dimension.symbol = fresh_symbol();
     sizes.push_back(dimension.is_static() ? dimension.size : -1);
@@ -52,11 +46,12 @@ void Shapes::set_output(const Dimensions& shape) const {
   const Owned<OrtTensorTypeAndShapeInfo> output(
       query<OrtTensorTypeAndShapeInfo*>(api->CreateTensorTypeAndShapeInfo),
       api->ReleaseTensorTypeAndShapeInfo);
-  const auto type = query<ONNXTensorElementDataType>(api->GetTensorElementType, info(0));
+  const auto type =
+      query<ONNXTensorElementDataType>(api->GetTensorElementType, input_info(context, 0));
   check(api->SetTensorElementType(output.get(), type));
   check(api->SetDimensions(output.get(), sizes.data(), sizes.size()));
   check(api->SetSymbolicDimensions(output.get(), symbols.data(), symbols.size()));
-  check(api->ShapeInferContext_SetOutputTypeShape(context_, 0, output.get()));
+  check(api->ShapeInferContext_SetOutputTypeShape(context, 0, output.get()));
 }
 
 }  // namespace dcnops::ort

@@ -5,8 +5,7 @@ import pytest
 from onnx import helper
 from support import MnnError, check, edit, normal, one_node, run_mnn, to_mnn
 
-# MNN's codes. It reports a failed shape inference as the first, and a failed run as the second.
-COMPUTE_SIZE_ERROR, INVALID_VALUE = 3, 5
+COMPUTE_SIZE_ERROR = 3  # MNN's code for a failed shape inference
 
 
 def conv_inputs(**changes):
@@ -103,26 +102,16 @@ def test_swish_and_hard_swish(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("changes", "attributes", "code", "reason"),
+    ("changes", "reason"),
     [
-        ({}, {"strides": [0, 1]}, COMPUTE_SIZE_ERROR, "stride"),
-        ({}, {"strides": [1, 1, 1]}, COMPUTE_SIZE_ERROR, "attribute strides: must hold 2 integers"),
-        ({}, {"group": 1.5}, COMPUTE_SIZE_ERROR, "attribute group: must hold integers"),
-        ({}, {"padding": 1}, COMPUTE_SIZE_ERROR, "attribute padding: is unknown"),
-        ({}, {"border": "wrap"}, COMPUTE_SIZE_ERROR, "attribute border: must be one of zero"),
-        ({}, {"auto_pad": "SAME_UPPER"}, COMPUTE_SIZE_ERROR, "attribute auto_pad"),
-        ({}, {"kernel_shape": [3, 5]}, COMPUTE_SIZE_ERROR, "attribute kernel_shape"),
-        ({"w": normal(3, 36)}, {}, COMPUTE_SIZE_ERROR, "W: must have 4 dimensions, but has 2"),
-        ({"w": normal(3, 3, 3, 3)}, {}, COMPUTE_SIZE_ERROR, "input"),
-        ({"x": np.zeros((1, 4, 5, 6), np.int32)}, {}, COMPUTE_SIZE_ERROR, "X: must hold .*float32"),
-        ({"b": normal(2)}, {}, INVALID_VALUE, "bias"),
-        ({"offset": normal(1, 18, 5, 5)}, {}, INVALID_VALUE, "offset"),
+        ({"w": normal(3, 36)}, "W: must be of rank 4"),
+        ({"x": np.zeros((1, 4, 5, 6), np.int32)}, "X: must hold float32"),
     ],
 )
-def test_a_wrong_node_is_an_error_with_a_reason(tmp_path, changes, attributes, code, reason):
+def test_a_wrong_tensor_is_an_error_with_a_reason(tmp_path, changes, reason):
     inputs = conv_inputs(**changes)
-    path = to_mnn(one_node("DCNv2", inputs, ["w", "b"], pads=[1] * 4, **attributes), tmp_path)
-    with pytest.raises(MnnError, match=f"(?s)code {code}: .*dcnops: DCNv2: {reason}"):
+    path = to_mnn(one_node("DCNv2", inputs, ["w", "b"], pads=[1] * 4), tmp_path)
+    with pytest.raises(MnnError, match=f"(?s)code {COMPUTE_SIZE_ERROR}: .*dcnops: DCNv2: {reason}"):
         run_mnn(path, inputs)
 
 

@@ -21,7 +21,7 @@ def test_compiles_alone(name, tmp_path):
 
 
 def test_every_macro_is_prefixed():
-    paths = [*ROOT.glob("include/**/*.hpp"), *ROOT.glob("adapters/*/include/**/*.hpp")]
+    paths = [*ROOT.glob("include/**/*.hpp"), *ROOT.glob("adapters/*/include/**/*.h*")]
     assert len(paths) == len(shipped_headers())
     text = "".join(path.read_text() for path in paths)
     macros = re.findall(r"^\s*#\s*define\s+(\w+)", text, flags=re.M)

@@ -34,7 +34,7 @@ class Buffer {
   }
 
   [[nodiscard]] std::span<std::byte> bytes() const {
-    return tensor_ ? elements<std::byte>(*tensor_) : std::span<std::byte>();
+    return tensor_ ? bytes_of(*tensor_) : std::span<std::byte>();
   }
 
  private:

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "dcnops/deform_attention.hpp"
+#include "dcnops/any.hpp"
 #include "dcnops/detail/ncnn/layer.hpp"
 #include "dcnops/detail/ncnn/params.hpp"
 #include "dcnops/detail/ncnn/views.hpp"
@@ -28,8 +28,7 @@ class AttentionLayer final : public Layer {
       const int* const level = levels.row<const int>(0) + i;
       levels_.push_back({level[0], level[1], level[2], level[3]});
     }
-    const auto op =
-        with_border(border, [&]<Border B>() { return make_deform_attention<float, B>(params); });
+    const auto op = make_any_deform_attention<float>(params, {{.layout = Layout::nhwc}, border});
     op_ = *op;
     return op.status();
   }
@@ -48,10 +47,10 @@ class AttentionLayer final : public Layer {
     t.output = sequence_view<float>(output);
     Memory workspace;
     DCNOPS_TRY(workspace.allocate("workspace", plan->workspace_bytes, opt.workspace_allocator));
-    return op_.run(t, workspace.bytes(), threads);
+    return op_.run(any_tensors(t), workspace.bytes(), threads);
   }
 
-  DeformAttention<float> op_;
+  AnyDeformAttention op_;
   std::vector<Level> levels_;
 };
 

@@ -1,7 +1,7 @@
 // DeformableConv2D, with groups and offset groups.
 #pragma once
 
-#include "dcnops/deform_conv.hpp"
+#include "dcnops/any.hpp"
 #include "dcnops/detail/ncnn/layer.hpp"
 #include "dcnops/detail/ncnn/params.hpp"
 #include "dcnops/detail/ncnn/views.hpp"
@@ -22,6 +22,7 @@ class ConvLayer final : public Layer {
     in.window_and_activation(params);
     params.offset_groups = in.integer(8, 1);
     params.mask_is_logits = in.flag(18);
+    params.precision = static_cast<Precision>(in.choice(22, 2));
     const Border border = in.border();
     const Size2 kernel = in.size(1, 0);
     const int outputs = in.integer(0, 0);
@@ -36,8 +37,7 @@ class ConvLayer final : public Layer {
                    " weights do not make ", outputs, " outputs with a kernel of ", kernel);
     }
     const Shape weights{outputs, weight_count_ / outputs / points, kernel.h, kernel.w};
-    const auto op = with_border(
-        border, [&]<Border B>() { return make_deform_conv<float, layout, B>(params, weights); });
+    const auto op = make_any_deform_conv<float>(params, weights, {{.layout = layout}, border});
     op_ = *op;
     return op.status();
   }
@@ -60,9 +60,9 @@ class ConvLayer final : public Layer {
     if (bias_count_ > 0) DCNOPS_TRY(check_loaded("bias", bias, bias_count_));
     DCNOPS_TRY(packed_.allocate("packed weights", op_.packed_bytes(), nullptr));
     const auto values = [](const ncnn::Mat& mat) {
-      return elements<const float>(mat).first(static_cast<std::size_t>(mat.w));
+      return std::as_bytes(elements<const float>(mat).first(static_cast<std::size_t>(mat.w)));
     };
-    return op_.pack(values(weights), values(bias), packed_.bytes());
+    return op_.pack({values(weights), values(bias)}, packed_.bytes());
   }
 
   Status run(std::span<const ncnn::Mat> inputs, ncnn::Mat& output,
@@ -77,10 +77,10 @@ class ConvLayer final : public Layer {
     t.output = view<layout, float>(output);
     Memory workspace;
     DCNOPS_TRY(workspace.allocate("workspace", plan->workspace_bytes, opt.workspace_allocator));
-    return op_.run(t, packed_.bytes(), workspace.bytes(), threads);
+    return op_.run(any_tensors(t), packed_.bytes(), workspace.bytes(), threads);
   }
 
-  DeformConv<float, layout> op_;
+  AnyDeformConv op_;
   int weight_count_ = 0;
   int bias_count_ = 0;
   Memory packed_;

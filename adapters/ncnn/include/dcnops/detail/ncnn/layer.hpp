@@ -1,9 +1,8 @@
-// What our layers share: error reporting, memory and threads.
+// What our layers share: error reporting and memory.
 #pragma once
 
 #include <layer.h>
 
-#include <algorithm>
 #include <climits>
 #include <cstddef>
 #include <new>
@@ -11,7 +10,7 @@
 #include <vector>
 
 #include "dcnops/detail/base/error.hpp"
-#include "dcnops/openmp.hpp"
+#include "dcnops/detail/ncnn/threads.hpp"
 
 namespace dcnops::detail::in_ncnn {
 
@@ -29,10 +28,6 @@ inline int report([[maybe_unused]] const ncnn::Layer& layer, const Status& statu
   NCNN_LOGE("dcnops: %s", status.message());
 #endif
   return status.code() == StatusCode::out_of_memory ? -100 : -1;
-}
-
-inline Executor executor(const ncnn::Option& opt) {
-  return openmp_executor(std::clamp(opt.num_threads, 1, Executor::max_tasks));
 }
 
 /// Raw memory from one of ncnn's allocators.

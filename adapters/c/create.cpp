@@ -1,0 +1,147 @@
+// Makes operators, and packs their weights.
+#include <new>
+#include <optional>
+
+#include "dcnops/isa.hpp"
+#include "dcnops/version.hpp"
+#include "operator.hpp"
+
+namespace dcnops::c {
+namespace {
+
+static_assert(DCNOPS_ACTIVATION_MISH == static_cast<int>(Activation::mish));
+static_assert(DCNOPS_ISA_AVX512 == static_cast<int>(Isa::avx512));
+
+std::optional<float> optional(const float* value) {
+  return value != nullptr ? std::optional(*value) : std::nullopt;
+}
+
+/// What the params of v1 to v4 share.
+template <class Params, class Given>
+Params window_and_activation(const Given& p) {
+  return {.stride = {p.stride[0], p.stride[1]},
+          .padding = {p.padding[0], p.padding[1], p.padding[2], p.padding[3]},
+          .dilation = {p.dilation[0], p.dilation[1]},
+          .groups = p.groups,
+          .activation = static_cast<Activation>(p.activation),
+          .activation_alpha = optional(p.activation_alpha),
+          .activation_beta = optional(p.activation_beta)};
+}
+
+Result<AnyDeformConv> make(const dcnops_conv_params& p, const Options& options) {
+  auto params = window_and_activation<DeformConvParams>(p);
+  params.offset_groups = p.offset_groups;
+  params.mask_is_logits = p.mask_is_logits != 0;
+  params.precision = static_cast<Precision>(p.precision);
+  return make_any_deform_conv<float, half>(params, shape_of(p.weights_shape), options);
+}
+
+Result<AnyDcnV3> make(const dcnops_dcn_v3_params& p, const Options& options) {
+  auto params = window_and_activation<DcnV3Params>(p);
+  params.kernel = {p.kernel[0], p.kernel[1]};
+  params.offset_scale = p.offset_scale;
+  params.remove_center = p.remove_center != 0;
+  params.softmax = p.softmax != 0;
+  return make_any_dcn_v3<float, half>(params, options);
+}
+
+Result<AnyDeformAttention> make(const dcnops_attention_params& p, const Options& options) {
+  return make_any_deform_attention<float, half>({p.heads, p.softmax != 0, optional(p.box_scale)},
+                                                options);
+}
+
+Result<AnySample> make(const dcnops_sample_params& p, const Options& options) {
+  return make_any_sample<float, half>({static_cast<Coordinates>(p.coordinates)}, options);
+}
+
+template <class Op, class Params>
+dcnops_status create(const Params* params, const dcnops_options* options, dcnops_operator** op,
+                     dcnops_error* message) {
+  return report(message, [&]() -> Status {
+    DCNOPS_TRY(check_struct("params", params));
+    DCNOPS_TRY(check_struct("options", options));
+    DCNOPS_TRY(check_given("op", op));
+    const auto made =
+        make(*params, {{static_cast<Type>(options->type), static_cast<Layout>(options->layout)},
+                       static_cast<Border>(options->border),
+                       static_cast<Isa>(options->max_isa)});
+    DCNOPS_TRY(made.status());
+    auto* const handle = new (std::nothrow) dcnops_operator{Op{*made}};
+    if (handle == nullptr) return error(StatusCode::out_of_memory, "op: could not allocate it");
+    *op = handle;
+    return {};
+  });
+}
+
+}  // namespace
+}  // namespace dcnops::c
+
+using namespace dcnops;
+
+#define DCNOPS_QUOTE(a, b, c) #a "." #b "." #c
+#define DCNOPS_VERSION_TEXT(a, b, c) DCNOPS_QUOTE(a, b, c)
+
+const char* dcnops_version() {
+  return DCNOPS_VERSION_TEXT(DCNOPS_VERSION_MAJOR, DCNOPS_VERSION_MINOR, DCNOPS_VERSION_PATCH);
+}
+
+const char* dcnops_isa_name() { return isa_name(); }
+
+dcnops_status dcnops_create_deform_conv(const dcnops_conv_params* params,
+                                        const dcnops_options* options, dcnops_operator** op,
+                                        dcnops_error* error) {
+  return c::create<AnyDeformConv>(params, options, op, error);
+}
+
+dcnops_status dcnops_create_dcn_v3(const dcnops_dcn_v3_params* params,
+                                   const dcnops_options* options, dcnops_operator** op,
+                                   dcnops_error* error) {
+  return c::create<AnyDcnV3>(params, options, op, error);
+}
+
+dcnops_status dcnops_create_dcn_v4(const dcnops_dcn_v3_params* params,
+                                   const dcnops_options* options, dcnops_operator** op,
+                                   dcnops_error* error) {
+  return c::create<c::AnyDcnV4>(params, options, op, error);
+}
+
+dcnops_status dcnops_create_deform_attention(const dcnops_attention_params* params,
+                                             const dcnops_options* options, dcnops_operator** op,
+                                             dcnops_error* error) {
+  return c::create<AnyDeformAttention>(params, options, op, error);
+}
+
+dcnops_status dcnops_create_sample(const dcnops_sample_params* params,
+                                   const dcnops_options* options, dcnops_operator** op,
+                                   dcnops_error* error) {
+  return c::create<AnySample>(params, options, op, error);
+}
+
+void dcnops_destroy(dcnops_operator* op) { delete op; }
+
+int32_t dcnops_precision(const dcnops_operator* op) {
+  const auto* const conv = c::as<AnyDeformConv>(op);
+  return static_cast<int32_t>(conv != nullptr ? conv->precision() : Precision::full);
+}
+
+const char* dcnops_product_name(const dcnops_operator* op) {
+  const auto* const conv = c::as<AnyDeformConv>(op);
+  return (conv != nullptr ? *conv : AnyDeformConv{}).product_name();
+}
+
+size_t dcnops_packed_bytes(const dcnops_operator* op) {
+  const auto* const conv = c::as<AnyDeformConv>(op);
+  return conv != nullptr ? conv->packed_bytes() : 0;
+}
+
+dcnops_status dcnops_pack(const dcnops_operator* op, int32_t type, const void* weights,
+                          size_t weights_bytes, const void* bias, size_t bias_bytes, void* packed,
+                          size_t packed_bytes, dcnops_error* error) {
+  return c::report(error, [&] {
+    const auto* const conv = c::as<AnyDeformConv>(op);
+    if (conv == nullptr) return c::error(StatusCode::invalid_argument, "op: is no convolution");
+    return conv->pack(
+        {c::bytes(weights, weights_bytes), c::bytes(bias, bias_bytes), static_cast<Type>(type)},
+        c::bytes(packed, packed_bytes));
+  });
+}

@@ -1,0 +1,123 @@
+// DeformableConv, DCNv2 and DCNv2Packed.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "dcnops/detail/node/node.hpp"
+#include "dcnops/detail/node/window.hpp"
+
+namespace dcnops::detail::inline DCNOPS_TARGET::node {
+
+enum class MaskKind { none, separate, packed };
+
+/// `count` channels of a dense view.
+inline AnyInput channel_slice(const AnyInput& view, std::int64_t first, std::int64_t count) {
+  const Shape shape{view.shape.n, count, view.shape.h, view.shape.w};
+  if (view.data.empty()) return {{}, view.format, shape};
+  const Strides strides = dense_strides(view.format.layout, view.shape);
+  const auto skipped =
+      static_cast<std::size_t>(first * strides.c * element_bytes(view.format.type));
+  return {view.data.subspan(skipped), view.format, shape, strides};
+}
+
+template <MaskKind Mask>
+class Convolution final : public Node {
+ public:
+  Convolution(Attributes& attributes, const Operators& operators)
+      : make_(operators.conv),
+        window_(attributes),
+        border_(attributes.border()),
+        layout_(attributes.layout(Layout::nchw)),
+        offset_groups_(
+            attributes.number({"offset_group", "offset_groups", "deform_group", "deform_groups",
+                               "deformable_group", "deformable_groups"})),
+        outputs_(attributes.number({"out_channels"})),
+        needs_bias_(attributes.flag("bias")) {
+    params_.groups = attributes.number({"group", "groups"}).value_or(1);
+    params_.mask_is_logits = Mask != MaskKind::none && attributes.flag("mask_logits");
+    params_.precision =
+        attributes.choice("precision", {"full", "bits16", "bits8"}, Precision::full);
+    attributes.activation(params_);
+    if (layout_ == Layout::nchw) attributes.choice("data_format", {"NCHW"}, 0);
+    // Has the core check the activation now, as the model loads.
+    attributes.check(make_(params_, {params_.groups, 1, 1, 1}, {}).status());
+  }
+
+  [[nodiscard]] Dimensions output_shape(const Shapes& shapes) const override {
+    const Dimensions w = of_rank_4(shapes(weights_at));
+    const auto kernel =
+        w[2].is_usable() && w[3].is_usable() ? Size2{w[2].size, w[3].size} : window_.kernel;
+    Dimensions output = window_.output_shape(from_layout(layout_, of_rank_4(shapes(0))),
+                                             from_layout(layout_, of_rank_4(shapes(1))), kernel);
+    output[1] = w[0];
+    return to_layout(layout_, output);
+  }
+
+  Status bind(const Inputs& inputs, int tasks, Bound& bound) const override {
+    DCNOPS_TRY(inputs[0].check_rank(4));
+    DCNOPS_TRY(check_weights(inputs[weights_at], inputs[weights_at + 1]));
+    DCNOPS_TRY(inputs[1].check_rank(4));
+    const Shape x = inputs[0].shape(layout_);
+    const Shape w = inputs[weights_at].shape(Layout::nchw);
+
+    constexpr std::int64_t per_point = Mask == MaskKind::packed ? 3 : 2;
+    const auto per_group = larger<std::int64_t>(per_point * w.h * w.w, 1);
+    DeformConvParams params = params_;
+    params.offset_groups =
+        offset_groups_.value_or(larger<std::int64_t>(inputs[1].shape(layout_).c / per_group, 1));
+    window_.apply(params, {w.h, w.w}, {x.h, x.w});
+    const auto op = make_(params, w, {{inputs[0].type(), layout_}, border_});
+    DCNOPS_TRY(op.status());
+    const Result<Plan> plan = op->plan(x, tasks);
+    DCNOPS_TRY(take_plan(plan, layout_, bound));
+
+    const std::int64_t points = params.offset_groups * w.h * w.w;
+    DCNOPS_TRY(inputs[1].expect_per_pixel(plan->output, per_point * points, layout_));
+    if (Mask == MaskKind::separate)
+      DCNOPS_TRY(inputs[2].expect_per_pixel(plan->output, points, layout_));
+
+    bound.packed_bytes = op->packed_bytes();
+    bound.packing = params.offset_groups;  // which only the shapes may tell
+    bound.pack = [op = *op](const Inputs& in, std::span<std::byte> packed) {
+      return op.pack({in[weights_at].data, in[weights_at + 1].data, in[weights_at].type()}, packed);
+    };
+    bound.run = [op = *op, layout = layout_, points](const Run& run) {
+      AnyDeformTensors t{run.inputs[0].view(layout),
+                         run.inputs[1].view(layout),
+                         {},
+                         run.output.view<std::byte>(layout)};
+      if (Mask == MaskKind::separate) t.mask = run.inputs[2].view(layout);
+      if (Mask == MaskKind::packed) {
+        t.mask = channel_slice(t.offset, 2 * points, points);
+        t.offset = channel_slice(t.offset, 0, 2 * points);
+      }
+      return op.run(t, run.packed, run.workspace, run.executor);
+    };
+    return {};
+  }
+
+ private:
+  static constexpr std::size_t weights_at = Mask == MaskKind::separate ? 3 : 2;
+
+  /// Checks the weights against the attributes that repeat their shape, and against the bias.
+  Status check_weights(const Tensor& weights, const Tensor& bias) const {
+    DCNOPS_TRY(weights.check_rank(4));
+    const Shape w = weights.shape(Layout::nchw);
+    const Size2 kernel = window_.kernel.value_or(Size2{w.h, w.w});
+    DCNOPS_TRY(weights.expect({outputs_.value_or(w.n), w.c, kernel.h, kernel.w}));
+    if (bias.present()) return bias.expect({w.n});
+    return needs_bias_ ? refusal("attribute bias: is set, but there is no input B") : Status{};
+  }
+
+  decltype(Operators::conv) make_;
+  Window window_;
+  Border border_;
+  Layout layout_;
+  std::optional<std::int64_t> offset_groups_, outputs_;
+  bool needs_bias_;
+  DeformConvParams params_;
+};
+
+}  // namespace dcnops::detail::inline DCNOPS_TARGET::node
