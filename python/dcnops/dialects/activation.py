@@ -2,14 +2,21 @@
 
 import onnx_ir as ir
 
-from dcnops.dialects.reading import Attributes, Hints, Reading, assign
-from dcnops.graph.shapes import Shapes
+from dcnops.dialects.reading import OPENVINO, Attributes, Hints, Reading, assign
+from dcnops.errors import Refusal
+from dcnops.graph import nodes
+from dcnops.graph.editor import Patch
 
-TYPES = ("Swish", "HardSwish")
 
-
-def read(node: ir.Node, shapes: Shapes, hints: Hints) -> Reading:
+def read(node: ir.Node, patch: Patch, hints: Hints) -> Reading:
     given = Attributes(node)
-    settings = given.real("alpha") if node.op_type == "Swish" else {}
+    settings = given.real("alpha") if node.op_type == nodes.SWISH else {}
     given.finish()
-    return Reading(node.op_type, assign(node, ("x",)), settings)
+    takes_beta = (node.domain, node.op_type) == (OPENVINO, nodes.SWISH) and not settings
+    roles = assign(node, ("x", "beta") if takes_beta else ("x",), "beta")
+    if "beta" in roles:
+        beta = patch.editor.shapes.constant(roles.pop("beta"))
+        if beta is None or beta.size != 1:
+            raise Refusal("its second input is not one constant number")
+        settings["alpha"] = float(beta.item())
+    return Reading(node.op_type, roles, settings)

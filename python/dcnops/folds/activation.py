@@ -38,9 +38,9 @@ def fold_activation(editor: Editor, node: ir.Node) -> ir.Node | None:
 
 def _single(shapes: Shapes, node: ir.Node) -> Activation | None:
     settings = attributes(node)
-    if is_op(node, *_PLAIN) or nodes.is_ours(node, "HardSwish"):
+    if is_op(node, *_PLAIN) or nodes.is_ours(node, nodes.HARD_SWISH):
         return _PLAIN[node.op_type], (), node
-    if nodes.is_ours(node, "Swish") and "site" in node.meta:
+    if nodes.is_ours(node, nodes.SWISH) and "site" in node.meta:
         return "swish", (settings.get("alpha", 1.0),), node
     if is_op(node, "LeakyRelu"):
         return "leaky_relu", (settings.get("alpha", 0.01),), node

@@ -8,7 +8,7 @@ from dcnops.graph.query import attributes, is_op, operands, sole_reader
 
 
 def fold_transposes(editor: Editor, node: ir.Node) -> ir.Node | None:
-    if node.op_type not in nodes.CONVOLUTIONS + nodes.AGGREGATIONS:
+    if node.op_type not in (*nodes.CONVOLUTIONS, *nodes.AGGREGATIONS, nodes.SAMPLE):
         return None
     settings, roles = attributes(node), nodes.inputs(node)
     if nodes.layout(node.op_type, settings) == "nchw":
@@ -18,7 +18,7 @@ def fold_transposes(editor: Editor, node: ir.Node) -> ir.Node | None:
     after = sole_reader(node.outputs[0])
     if after is None or not _transposes(after, outward):
         return None
-    for role in roles.keys() - {"weight", "bias"}:
+    for role in roles.keys() & nodes.MAP_ROLES:
         before = roles[role].producer()
         if before is None or not _transposes(before, inward):
             return None

@@ -10,7 +10,7 @@ from dcnops.graph.shapes import Shapes
 
 def fold_sigmoid(editor: Editor, node: ir.Node) -> ir.Node | None:
     settings, roles = attributes(node), nodes.inputs(node)
-    sigmoid = made_by(roles["mask"], "Sigmoid") if node.op_type == "DCNv2" else None
+    sigmoid = made_by(roles["mask"], "Sigmoid") if node.op_type == nodes.DCN_V2 else None
     if sigmoid is None or settings.get("mask_logits") or sole_reader(roles["mask"]) is not node:
         return None
     roles["mask"] = operands(sigmoid)[0]
@@ -19,7 +19,7 @@ def fold_sigmoid(editor: Editor, node: ir.Node) -> ir.Node | None:
 
 def fold_packing(editor: Editor, node: ir.Node) -> ir.Node | None:
     """Offset and mask that are the consecutive parts of one tensor are passed as that tensor."""
-    if node.op_type != "DCNv2":
+    if node.op_type != nodes.DCN_V2:
         return None
     settings, roles = attributes(node), nodes.inputs(node)
     axis = 3 if settings.get("layout") == "nhwc" else 1
@@ -66,7 +66,7 @@ def _span(shapes: Shapes, whole: ir.Value, part: ir.Value, axis: int) -> range |
 
 
 def fold_softmax(editor: Editor, node: ir.Node) -> ir.Node | None:
-    role = {"DCNv3": "mask", "DeformableAttention": "weights"}.get(node.op_type)
+    role = {nodes.DCN_V3: "mask", **dict.fromkeys(nodes.ATTENTIONS, "weights")}.get(node.op_type)
     settings, roles, shapes = attributes(node), nodes.inputs(node), editor.shapes
     if role is None or settings.get("softmax") or settings.get("layout") == "nchw":
         return None

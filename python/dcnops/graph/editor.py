@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+from dcnops.errors import Refusal
 from dcnops.graph import nodes
 from dcnops.graph.nodes import DOMAIN, Shape
-from dcnops.graph.query import name_of, operands
+from dcnops.graph.query import FLOATS, name_of, operands
 from dcnops.graph.shapes import Shapes
 
 
@@ -123,6 +124,26 @@ class Patch:
         if dtype is None or self.editor.shapes.dtype(value) == dtype:
             return value
         return self.op("Cast", value, to=int(dtype))
+
+    def in_one_type(self, roles: Mapping[str, ir.Value]) -> dict[str, ir.Value]:
+        """The inputs of one of our nodes, as float16 if all of them are, and else as float.
+
+        A coordinate rounded to float16 can be a good part of a pixel off.
+        """
+        dtype = self.editor.shapes.dtype
+        data = dtype(roles["x"]) or dtype(roles.get("weight", roles["x"]))
+        if data not in (None, *FLOATS):
+            raise Refusal(f"only float and float16 are supported, not {str(data).lower()}")
+        reals = {role: value for role, value in roles.items() if role not in nodes.INTEGER_ROLES}
+        if len({dtype(value) for value in reals.values()} - {None}) <= 1:
+            return dict(roles)
+        return {**roles, **{role: self.cast(v, ir.DataType.FLOAT) for role, v in reals.items()}}
+
+    def with_axes(self, op_type: str, value: ir.Value, *axes: int) -> ir.Value:
+        """Squeeze or Unsqueeze, whose axes became an input in opset 13."""
+        if self.editor.opset < 13:
+            return self.op(op_type, value, axes=list(axes))
+        return self.op(op_type, value, list(axes))
 
     def sizes(self, value: ir.Value, *axes: int) -> ir.Value:
         return self.op("Gather", self.op("Shape", value), list(axes))

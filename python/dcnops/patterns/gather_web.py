@@ -119,7 +119,7 @@ def _settings(
         start = whole(padding[2 + axis] - line[0, 0] + 1, "padding") - 1
         dilation = whole(line[1, 0] - line[0, 0], "dilation") if kernel > 1 else 1
         stride = whole(line[0, 1] - line[0, 0], "stride") if pixels > 1 else size + 2 * start
-        symmetric = nodes.output_size(size, 2 * start, kernel, stride, dilation) == pixels
+        symmetric = (size + 2 * start - dilation * (kernel - 1) - 1) // stride + 1 == pixels
         reach = (pixels - 1) * stride + (kernel - 1) * dilation + 1
         strides.append(stride)
         dilations.append(dilation)

@@ -1,4 +1,7 @@
-"""Spells our nodes out in standard operators, for hosts that take no plug-in."""
+"""Spells our nodes out in standard operators, for hosts that take no plug-in.
+
+No Reshape here leaves a size to be inferred beside the batch, which may be empty.
+"""
 
 import onnx_ir as ir
 
@@ -6,7 +9,7 @@ from dcnops.errors import ModelError, Refusal
 from dcnops.graph import nodes
 from dcnops.graph.editor import Editor, Patch
 from dcnops.graph.query import attributes, live_nodes, name_of
-from dcnops.standard import aggregation, attention, convolution
+from dcnops.standard import aggregation, attention, convolution, sampling
 from dcnops.standard.activation import activate
 
 GRID_SAMPLE_OPSET = 16
@@ -17,13 +20,13 @@ def preferred_opset(graph: ir.Graph) -> int:
     types = {node.op_type for node in graph.all_nodes() if nodes.is_ours(node)}
     if types.intersection(nodes.CONVOLUTIONS):
         return convolution.DEFORM_CONV_OPSET
-    return GRID_SAMPLE_OPSET if types - {"Swish", "HardSwish"} else 0
+    return GRID_SAMPLE_OPSET if types.difference(nodes.ACTIVATIONS) else 0
 
 
 def require_opset(graph: ir.Graph, opset: int) -> None:
     """Call it before a change of opset, which could fail on some other node first."""
     for node in filter(nodes.is_ours, live_nodes(graph)):
-        if opset < GRID_SAMPLE_OPSET and node.op_type not in ("Swish", "HardSwish"):
+        if opset < GRID_SAMPLE_OPSET and node.op_type not in nodes.ACTIVATIONS:
             raise ModelError(
                 f"'{name_of(node)}' has no standard form: "
                 f"GridSample needs opset {GRID_SAMPLE_OPSET}, not {opset}"
@@ -45,16 +48,16 @@ def _lower(patch: Patch, node: ir.Node) -> ir.Value:
     dtype = dtype or patch.editor.shapes.dtype(roles.get("weight", roles["x"]))
     if dtype is None:
         raise Refusal("its element type is unknown")
-    if node.op_type in ("Swish", "HardSwish"):
-        name = "swish" if node.op_type == "Swish" else "hard_swish"
+    if node.op_type in nodes.ACTIVATIONS:
+        name = "swish" if node.op_type == nodes.SWISH else "hard_swish"
         return activate(patch, roles["x"], dtype, name, settings.get("alpha"))
-    if node.op_type == "DeformableAttention":
+    if node.op_type in nodes.ATTENTIONS:
         return attention.lower(patch, roles, settings, dtype)
 
     channels_last = nodes.layout(node.op_type, settings) == "nhwc"
-    for role in sorted(roles.keys() - {"weight", "bias"}) if channels_last else ():
+    for role in sorted(roles.keys() & nodes.MAP_ROLES) if channels_last else ():
         roles[role] = patch.op("Transpose", roles[role], perm=nodes.TO_NCHW)
-    family = convolution if "weight" in roles else aggregation
+    family = convolution if "weight" in roles else sampling if "grid" in roles else aggregation
     result = family.lower(patch, roles, settings, dtype)
     if channels_last:
         result = patch.op("Transpose", result, perm=nodes.TO_NHWC)

@@ -7,6 +7,7 @@ import onnx_ir as ir
 
 from dcnops.graph import nodes
 from dcnops.graph.editor import Patch
+from dcnops.graph.window import Window
 from dcnops.standard.sampling import FLOAT, sample_window
 
 
@@ -29,20 +30,17 @@ def lower(
     mask = patch.reshape(patch.cast(mask, FLOAT), [-1, 1, points], plane)
     if settings.get("softmax"):
         mask = patch.op("Softmax", mask, axis=2)
-    strides, border = (settings["stride_h"], settings["stride_w"]), settings.get("border", "zero")
-    samples = sample_window(patch, x, offsets, _taps(settings), groups, strides, border)
+    window, border = Window.of(settings), settings.get("border", "zero")
+    samples = sample_window(patch, x, offsets, _points(window, settings), groups, window, border)
     total = patch.op("ReduceSum", patch.op("Mul", samples, mask), [2], keepdims=0)
-    return patch.cast(patch.reshape(total, patch.sizes(x, 0, 1), plane), dtype)
+    return patch.cast(patch.reshape(total, [-1], patch.sizes(x, 1), plane), dtype)
 
 
-def _taps(settings: dict[str, Any]) -> np.ndarray:
+def _points(window: Window, settings: dict[str, Any]) -> np.ndarray:
     """The first window's (x, y), column by column."""
-    kernel, dilation, pad = (
-        np.array([settings[f"{stem}_w"], settings[f"{stem}_h"]])
-        for stem in ("kernel", "dilation", "pad")
-    )
+    kernel, dilation = np.flip(window.kernel), np.flip(window.dilations)
     indices = np.indices(tuple(kernel)).reshape(2, -1).T
     if settings.get("remove_center"):
         indices = indices[(indices != kernel // 2).any(axis=1)]
     centre = dilation * (kernel - 1) // 2
-    return centre - pad + settings["offset_scale"] * (indices * dilation - centre)
+    return centre + settings["offset_scale"] * (indices * dilation - centre)

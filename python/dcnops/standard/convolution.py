@@ -7,6 +7,7 @@ import onnx_ir as ir
 
 from dcnops.errors import Refusal
 from dcnops.graph.editor import Patch
+from dcnops.graph.window import Window
 from dcnops.standard.sampling import FLOAT, sample_window
 
 DEFORM_CONV_OPSET = 19
@@ -18,32 +19,19 @@ def lower(
     """All tensors are NCHW."""
     if "kernel_shape" not in settings or "offset_group" not in settings:
         raise Refusal("its kernel size or offset groups are unknown: give --input-shape")
-    settings = {"pads": _same_pads(patch, roles["x"], settings), **settings}
+    pads = Window.of(settings).pads_for((patch.editor.shapes.shape(roles["x"]) or (None,) * 4)[2:])
     offset, mask = _offset_and_mask(patch, roles, settings)
-    if patch.editor.opset < DEFORM_CONV_OPSET or settings.get("border", "zero") != "zero":
+    has_node = patch.editor.opset >= DEFORM_CONV_OPSET and settings.get("border", "zero") == "zero"
+    if not (has_node and pads):
         columns = patch.cast(_columns(patch, roles["x"], offset, mask, settings), dtype)
         weight = patch.reshape(roles["weight"], [0, -1, 1, 1])
         bias = [roles["bias"]] if "bias" in roles else []
         return patch.op("Conv", columns, weight, *bias, group=settings["group"])
-    names = ("kernel_shape", "strides", "pads", "dilations", "group", "offset_group")
+    names = ("kernel_shape", "strides", "dilations", "group", "offset_group")
     inputs = [roles["x"], roles["weight"], offset, roles.get("bias"), mask]
     while inputs[-1] is None:
         inputs.pop()
-    return patch.op("DeformConv", *inputs, **{name: settings[name] for name in names})
-
-
-def _same_pads(patch: Patch, x: ir.Value, settings: dict[str, Any]) -> list[int] | None:
-    if "auto_pad" not in settings:
-        return None
-    extent = (patch.editor.shapes.shape(x) or (None,) * 4)[2:]
-    totals = []
-    windows = (settings[name] for name in ("kernel_shape", "strides", "dilations"))
-    for size, kernel, stride, dilation in zip(extent, *windows, strict=True):
-        if size is None and stride > 1:
-            raise Refusal("its padding depends on the input's size: give --input-shape")
-        totals.append(max(dilation * (kernel - 1) - ((size or 1) - 1) % stride, 0))
-    less, more = [total // 2 for total in totals], [total - total // 2 for total in totals]
-    return less + more if settings["auto_pad"] == "SAME_UPPER" else more + less
+    return patch.op("DeformConv", *inputs, pads=pads, **{name: settings[name] for name in names})
 
 
 def _offset_and_mask(
@@ -63,13 +51,13 @@ def _columns(
 ) -> ir.Value:
     """The masked samples, as [N, C * kernel points, Ho, Wo]."""
     rows_and_columns = np.indices(settings["kernel_shape"]).reshape(2, -1).T
-    taps = (rows_and_columns * settings["dilations"] - settings["pads"][:2])[:, ::-1]
+    points = (rows_and_columns * settings["dilations"])[:, ::-1]
     plane = patch.sizes(offset, 2, 3)
-    pairs = patch.reshape(patch.cast(offset, FLOAT), [-1, len(taps), 2], plane)
+    pairs = patch.reshape(patch.cast(offset, FLOAT), [-1, len(points), 2], plane)
     offsets = patch.op("Transpose", patch.op("Gather", pairs, [1, 0], axis=2), perm=[0, 1, 3, 4, 2])
     groups, border = settings["offset_group"], settings.get("border", "zero")
-    samples = sample_window(patch, x, offsets, taps, groups, settings["strides"], border)
+    samples = sample_window(patch, x, offsets, points, groups, Window.of(settings), border)
     if mask is not None:
-        factors = patch.reshape(patch.cast(mask, FLOAT), [-1, 1, len(taps)], plane)
+        factors = patch.reshape(patch.cast(mask, FLOAT), [-1, 1, len(points)], plane)
         samples = patch.op("Mul", samples, factors)
-    return patch.reshape(samples, patch.sizes(x, 0), [-1], plane)
+    return patch.reshape(samples, [-1], patch.op("Mul", patch.sizes(x, 1), len(points)), plane)

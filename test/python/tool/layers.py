@@ -29,12 +29,12 @@ class Convolution:
     channels: int = 12
 
     def __post_init__(self):
-        g, taps = self.g, self.offset_group * self.kernel[0] * self.kernel[1]
+        g, points = self.g, self.offset_group * self.kernel[0] * self.kernel[1]
         self.plane = output_plane(self.extent, self.kernel, self.strides, self.pads, self.dilations)
         self.arrays = {
             "x": g.noise(self.batch, self.channels, *self.extent),
-            "offset": g.noise(self.batch, 2 * taps, *self.plane, scale=2),
-            "mask": g.noise(self.batch, taps, *self.plane),
+            "offset": g.noise(self.batch, 2 * points, *self.plane, scale=2),
+            "mask": g.noise(self.batch, points, *self.plane),
             "weight": g.noise(6, self.channels // self.group, *self.kernel, scale=0.2),
             "bias": g.noise(6),
         }
@@ -70,8 +70,8 @@ class Convolution:
         i, j, row, column = np.indices((kh, kw, ho, wo))
         base = np.stack(
             [
-                pixel * self.strides[a] + tap * self.dilations[a] + margin[a] - self.pads[a]
-                for a, (tap, pixel) in enumerate([(i, row), (j, column)])
+                pixel * self.strides[a] + point * self.dilations[a] + margin[a] - self.pads[a]
+                for a, (point, pixel) in enumerate([(i, row), (j, column)])
             ],
             axis=2,
         ).reshape(1, 1, kh * kw, 2, ho, wo)
@@ -168,10 +168,10 @@ class Aggregation:
             mask = g.Reshape(shares, [0, 0, 0, -1])
         padded = np.add(self.extent, np.multiply(self.pad, 2))
         centre = np.multiply(self.dilation, np.subtract(self.kernel, 1)) // 2
-        taps = np.array([(i, j) for j in range(self.kernel[1]) for i in range(self.kernel[0])])
-        taps = np.delete(taps, len(taps) // 2, 0) if self.remove_center else taps
+        cells = np.array([(i, j) for j in range(self.kernel[1]) for i in range(self.kernel[0])])
+        cells = np.delete(cells, len(cells) // 2, 0) if self.remove_center else cells
         origins = np.indices(self.plane).transpose(1, 2, 0) * self.stride + centre + 0.5
-        base = (origins[:, :, None] + self.scale * (taps * self.dilation - centre)) / padded
+        base = (origins[:, :, None] + self.scale * (cells * self.dilation - centre)) / padded
         base = np.tile(base[..., ::-1].reshape(1, *self.plane, -1), group)
         extents = np.tile(padded[::-1], group * points).astype(float)
         moved = g.Add(tamper("base", base), g.Div(g.Mul(offset, self.scale), extents))

@@ -40,11 +40,29 @@ def convolution(
     return y.reshape(batch, outputs, *rows.shape) + (0 if bias is None else bias[:, None, None])
 
 
+def convolution_of_any_rank(x, weight, offset, bias=0, mask=None, *, strides, pads, dilations):
+    """With the zero border, where a sample weights each voxel by a tent along each axis."""
+    (batch, channels, *extent), (outputs, depth, *kernel) = x.shape, weight.shape
+    rank, plane = len(extent), offset.shape[2:]
+    offset = offset.reshape(batch, -1, np.prod(kernel), rank, np.prod(plane))
+    shares = 1 if mask is None else mask.reshape(offset[:, :, :, 0].shape)[..., None]
+    for axis in range(rank):
+        point, pixel, voxel = (np.indices(shape)[axis].ravel() for shape in (kernel, plane, extent))
+        at = pixel * strides[axis] - pads[axis] + point[:, None] * dilations[axis]
+        shares = shares * (1 - abs((at + offset[:, :, :, axis])[..., None] - voxel)).clip(0)
+    voxels = x.reshape(batch, offset.shape[1], -1, np.prod(extent))
+    samples = np.einsum("ngkpv,ngcv->ngckp", shares, voxels)
+    groups = channels // depth
+    samples = samples.reshape(batch, groups, -1, np.prod(plane))
+    y = np.einsum("ngkp,gok->ngop", samples, weight.reshape(groups, outputs // groups, -1))
+    return y.reshape(batch, outputs, *plane) + np.reshape(bias, [-1, *[1] * rank])
+
+
 def dcnv3(x, offset, mask, *, kernel, stride, pad, dilation, scale=1.0, remove_center=False):
-    taps = [(i, j) for j in range(kernel[1]) for i in range(kernel[0])]
+    points = [(i, j) for j in range(kernel[1]) for i in range(kernel[0])]
     if remove_center:
-        taps.remove((kernel[0] // 2, kernel[1] // 2))
-    offset = offset.astype(float).reshape(*offset.shape[:3], -1, len(taps), 2)
+        points.remove((kernel[0] // 2, kernel[1] // 2))
+    offset = offset.astype(float).reshape(*offset.shape[:3], -1, len(points), 2)
     mask = mask.reshape(offset.shape[:-1])
     x = x.reshape(*x.shape[:3], mask.shape[3], -1)
     y = np.zeros((*mask.shape[:4], x.shape[-1]))
@@ -53,7 +71,7 @@ def dcnv3(x, offset, mask, *, kernel, stride, pad, dilation, scale=1.0, remove_c
         where = []
         for axis in (0, 1):
             centre = dilation[axis] * (kernel[axis] - 1) // 2
-            moved = taps[p][axis] * dilation[axis] - centre + offset[n, :, :, g, p, 1 - axis]
+            moved = points[p][axis] * dilation[axis] - centre + offset[n, :, :, g, p, 1 - axis]
             where.append(pixels[axis] * stride[axis] - pad[axis] + centre + scale * moved)
         samples = sample(x[n, :, :, g].transpose(2, 0, 1), *where)
         y[n, :, :, g] += (samples * mask[n, :, :, g, p]).transpose(1, 2, 0)
@@ -75,3 +93,7 @@ def attention(value, levels, locations, weights):
 
 def sigmoid(x):
     return 1 / (1 + np.exp(-x.astype(float)))
+
+
+def softmax(x):
+    return np.exp(x.astype(float)) / np.exp(x.astype(float)).sum(-1, keepdims=True)

@@ -2,6 +2,7 @@ import json
 
 import dcnops
 import numpy as np
+import onnx
 import pytest
 
 from . import oracle
@@ -54,6 +55,13 @@ CONVOLUTIONS = [
     ("dcn::DCNv2", V2, SQUARE, {**SCALARS, "kernel": 3, "deformable_groups": 3}),
     ("yolact::DCNv2", V2, OBLONG, {**STRINGS, "name": "DCNv2", "deformable_groups": "1"}),
     (f"{DOMAIN}::DCNv2", V2, GROUPED, MMCV),
+    (f"{DOMAIN}::DCNv2", V2, {"pads": (1, 2, 1, 2)}, {"pad_h": 1, "pad_w": 2}),
+    ("::DCNv2_2", V2, {**OBLONG, "offset_group": 3}, {**PAIRS, "deformable_groups": 3}),
+    ("::DCNv2_TRT", V2, OBLONG, {**PAIRS, "deformable_groups": 1, "oc": 6}),
+    ("custom::deformable_conv", "x,weight,mask,offset", GROUPED, MMCV),
+    ("custom::deformable_conv", "x,weight,offset", GROUPED, MMCV),
+    ("trt::ModulatedDeformConv2d", V2, GROUPED,
+     {**MMCV, "plugin_version": "1", "plugin_namespace": ""}),
     ("::DCNv2", V2, {"strides": (2, 2), "kernel": (2, 2), "pads": (1, 1, 0, 0)},
      {"strides": [2, 2], "auto_pad": "SAME_LOWER"}),
 ]  # fmt: skip
@@ -91,13 +99,19 @@ def test_base_case_as_a_standard_node(opset, order):
 
 
 @pytest.mark.parametrize(
-    ("geometry", "info"), [({}, ""), (SQUARE, json.dumps({**SCALARS, "deformable_groups": 3}))]
+    ("name", "geometry", "attributes"),
+    [
+        ("::Plugin", {}, {"info": ""}),
+        ("::Plugin", SQUARE, {"info": json.dumps({**SCALARS, "deformable_groups": 3})}),
+        ("ai.onnx.contrib::_DCNv2", SQUARE, {"info": json.dumps(SCALARS)}),
+        ("::DCNv2_TRT", OBLONG, {**PAIRS, "deformable_groups": 1}),
+    ],
 )
-def test_tensorrt_plugin_holds_the_sigmoid(geometry, info):
+def test_tensorrt_plugin_holds_the_sigmoid(name, geometry, attributes):
     layer = Convolution(g := Graph(), **geometry)
     layer.arrays["both"] = np.concatenate([layer.arrays["offset"], layer.arrays["mask"]], 1)
     inputs = layer.inputs("x,both,weight,bias")
-    model = single(g, "::Plugin", inputs, {"name": "DCNv2", "info": info})
+    model = single(g, name, inputs, {"name": "DCNv2", **attributes})
     assert_computes(model, g.feeds, layer.expected(mask=oracle.sigmoid(layer.arrays["mask"])))
 
 
@@ -150,19 +164,6 @@ def test_foreign_node_is_refused_with_a_reason(geometry, attributes, message):
     layer = Convolution(g := Graph(), **geometry)
     model = single(g, "mmcv::MMCVModulatedDeformConv2d", layer.inputs(V2), attributes)
     with pytest.raises(dcnops.ModelError, match=f"MMCVModulatedDeformConv2d0.*{message}"):
-        dcnops.convert(model)
-
-
-def test_our_own_node_is_left_to_the_plugin_unless_an_attribute_is_unknown():
-    layer = Aggregation(g := Graph())
-    attributes = {"kernel_shape": [3, 3], "group": 2, "auto_pad": "SAME_UPPER"}
-    model = single(g, f"{DOMAIN}::DCNv3", layer.inputs(), attributes)
-    with pytest.warns(UserWarning, match="left as it is"):
-        assert_close(run(dcnops.convert(model), g.feeds), layer.expected())
-    with pytest.raises(dcnops.ModelError, match="auto_pad"):
-        dcnops.convert(model, target="standard")
-    model.graph.node[0].attribute[-1].name = "auto_padding"
-    with pytest.raises(dcnops.ModelError, match="unknown attribute auto_padding"):
         dcnops.convert(model)
 
 
@@ -239,3 +240,139 @@ def test_hard_swish_moves_only_where_it_is_not_standard(opset, moved):
     converted = convert(g.model(g.HardSwish(g.input("x", x := g.noise(3, 5, scale=3)))))
     assert len(our_nodes(converted)) == moved
     assert_close(run(converted, g.feeds), x * np.clip(x / 6 + 0.5, 0, 1))
+
+
+@pytest.mark.parametrize(
+    ("name", "inputs", "attributes"),
+    [
+        ("org.openvinotoolkit::Swish", ["y", "y"], {}),
+        ("other::Swish", ["y", 1.5], {}),
+        ("::Swish", ["y"], {"beta": 1.5}),
+        ("other::HardSwish", ["y"], {"threshold": 6.0}),
+    ],
+)
+def test_a_namesake_does_not_stop_the_conversion(name, inputs, attributes):
+    y = Convolution(g := Graph()).standard()
+    model = single(g, name, [y if item == "y" else item for item in inputs], attributes)
+    with pytest.warns(UserWarning, match="left as it is"):
+        ours, other = dcnops.convert(model).graph.node
+    assert ours.op_type == "DCNv2"
+    assert (f"{other.domain}::{other.op_type}", settings(other)) == (name, attributes)
+
+
+def test_a_foreign_sample_is_no_site():
+    g = Graph()
+    assert dcnops.inspect(single(g, "other::Sample", [g.input("x", g.noise(2))], {})).sites == []
+
+
+def test_openvino_swish_takes_its_factor_as_an_input():
+    g = Graph()
+    model = single(g, "org.openvinotoolkit::Swish", [g.input("x", x := g.noise(3, 5)), 1.5], {})
+    assert_computes(model, g.feeds, x * oracle.sigmoid(1.5 * x))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("extent", [(8, 10), (7, 9)])
+def test_dyhead_reads_the_start_of_larger_offsets(extent, dynamic):
+    layer = Convolution(g := Graph(11), extent=(4, 5))
+    x = g.input("x", g.noise(2, 27, *extent), ["n", 27, "h", "w"] if dynamic else None)
+    smaller = g.Slice(x, [0, 0, 0], [12, 99999, 99999], [1, 2, 3], [1, 2, 2])
+    inputs = [smaller, *g.Split(x, split=[18, 9], axis=1, outputs=2), layer.arrays["weight"]]
+    model = single(g, "mmdeploy::MMCVModulatedDeformConv2d", inputs, {"padding": [1, 1]})
+    with pytest.warns(UserWarning, match="assumed DyHead"):
+        converted = dcnops.convert(model)
+    offset, mask = (
+        part.reshape(2, -1)[:, : part.shape[1] * 20].reshape(2, -1, 4, 5)
+        for part in np.split(g.feeds["x"], [18], axis=1)
+    )
+    expected = layer.expected("weight", x=g.feeds["x"][:, :12, ::2, ::2], offset=offset, mask=mask)
+    assert_computes(converted, g.feeds, expected)
+
+
+def test_offsets_that_a_missing_padding_explains_are_not_dyheads():
+    layer = Convolution(g := Graph())
+    model = single(g, "mmdeploy::MMCVModulatedDeformConv2d", layer.inputs(V2), {"padding": 0})
+    with pytest.raises(dcnops.ModelError, match="offset has shape 2x18x7x9, but the layer needs"):
+        dcnops.convert(model)
+
+
+@pytest.mark.parametrize("coordinates", [np.float32, np.float64])
+@pytest.mark.parametrize("kind", [Convolution, Aggregation, Attention])
+def test_half_data_keeps_its_exact_coordinates(kind, coordinates):
+    layer = kind(g := Graph(17, np.float16))
+    for role in {"offset", "locations"} & set(layer.arrays):
+        layer.arrays[role] = layer.arrays[role].astype(coordinates)
+    if kind is Convolution:
+        model = single(g, "mmcv::MMCVModulatedDeformConv2d", layer.inputs(V2), {"padding": 1})
+    elif kind is Aggregation:
+        model = single(g, "mmdeploy::TRTDCNv3", layer.inputs(), layer.attributes())
+    else:
+        model = single(g, "mmdeploy::MMCVMultiScaleDeformableAttention", layer.inputs(), {})
+    converted = assert_computes(model, g.feeds, layer.expected())
+    assert run(converted, g.feeds).dtype == np.float16
+    casts = [settings(node)["to"] for node in converted.graph.node if node.op_type == "Cast"]
+    assert casts.count(onnx.TensorProto.FLOAT16) == 1  # the output's
+
+
+@pytest.mark.parametrize("types", [(np.float32, np.float64), (np.float16, np.float32)])
+def test_a_grid_of_another_type_is_cast(types):
+    g = Graph(17, types[0])
+    x, grid = g.noise(1, 2, 5, 6), g.noise(1, 3, 4, 2, scale=0.5).astype(types[1])
+    model = g.model(g.GridSample(g.input("x", x), g.input("grid", grid), align_corners=1))
+    rows, columns = ((grid[0, ..., 1 - a] + 1) * (x.shape[2 + a] - 1) / 2 for a in (0, 1))
+    assert_computes(model, g.feeds, oracle.sample(x[0], rows, columns)[None])
+
+
+@pytest.mark.parametrize("anchors", [1, 2])
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_bevformer_attention(anchors, dtype):
+    layer = Attention(g := Graph(13, dtype), points=4)
+    reference = g.noise(2, 5, 1, 2 * anchors, scale=0.2) + dtype(0.5)
+    offsets, logits = g.noise(2, 5, 2, 24), g.noise(2, 5, 2, 12)
+    arrays = {"reference": reference, "offsets": offsets, "logits": logits}
+    inputs = [g.input("value", layer.arrays["value"]), np.array(layer.levels, np.int32)]
+    inputs += [g.input(*item) for item in arrays.items()]
+    model = single(g, "::MultiScaleDeformableAttnTRT", inputs, {})
+    origins = np.tile(reference.reshape(2, 5, 1, 1, anchors, 2), (4 // anchors, 1))
+    moves = offsets.reshape(2, 5, 2, 3, 4, 2) / np.array(layer.levels)[:, None, ::-1]
+    layer.arrays["locations"] = origins + moves
+    layer.arrays["weights"] = oracle.softmax(logits).reshape(2, 5, 2, 3, 4)
+    assert_computes(model, g.feeds, layer.expected().reshape(2, 5, 2, 4))
+
+
+def test_malformed_bevformer_attention():
+    layer = Attention(g := Graph(13))
+    tensors = [g.noise(2, 5, 1, 4), g.noise(2, 5, 2, 18), g.noise(2, 5, 2, 9)]
+    inputs = [g.input("value", layer.arrays["value"]), layer.levels, *tensors]
+    with pytest.raises(dcnops.ModelError, match="offsets has shape 2x5x2x18, but"):
+        dcnops.convert(single(g, "::MultiScaleDeformableAttnTRT", inputs, {}))
+
+
+@pytest.mark.parametrize(
+    ("extent", "kernel", "strides", "pads", "dilations"),
+    [
+        ([11], [3], [2], [2, 1], [2]),
+        ([4, 5, 6], [2, 3, 1], [1, 2, 1], [1, 0, 2, 0, 1, 1], [2, 1, 1]),
+    ],
+)
+@pytest.mark.parametrize("complete", [False, True])
+def test_other_ranks(extent, kernel, strides, pads, dilations, complete):
+    g, rank, points = Graph(), len(extent), int(np.prod(kernel))
+    padded = np.add(extent, pads[:rank]) + pads[rank:]
+    plane = (padded - np.multiply(dilations, np.subtract(kernel, 1)) - 1) // strides + 1
+    arrays = {"x": g.noise(2, 6, *extent), "weight": g.noise(4, 3, *kernel)}
+    arrays["offset"] = g.noise(2, 3 * points * rank, *plane, scale=2)
+    if complete:
+        arrays |= {"bias": g.noise(4), "mask": g.noise(2, 3 * points, *plane)}
+    inputs = [
+        array if role in ("weight", "bias") else g.input(role, array, ["n", *array.shape[1:]])
+        for role, array in arrays.items()
+    ]
+    window = {"strides": strides, "pads": pads, "dilations": dilations}
+    model = g.model(g.DeformConv(*inputs, **window, group=2, offset_group=3))
+    expected = oracle.convolution_of_any_rank(**arrays, **window)
+    converted = assert_computes(model, g.feeds, expected)
+    assert len(our_nodes(converted)) == (rank == 1)
+    assert_close(run(convert(model, target="standard"), g.feeds, plugin=False), expected)
+    empty = {name: array[:0] for name, array in g.feeds.items()}
+    assert run(converted, empty).shape == expected[:0].shape
