@@ -58,14 +58,16 @@ def _check(
     """Returns the channel count, if the node or its input tells it."""
     actual = {role: ranked(shapes, roles, role, 4) for role in roles}
     batch, found, *extent = nodes.as_nchw(actual["x"], order)
+    if None not in (channels, found) and channels != found:
+        raise Refusal(f"x has {found} channels, but the attributes give {channels}")
     size = Window.of(settings).output(extent)
     points = settings["group"] * nodes.point_count(settings)
-    for role, shape in actual.items():
+    for role in list(roles)[1:]:
+        shape = actual[role]
         # DCNv4 may pad its rows.
         row = max(3 * points, nodes.as_nchw(shape, order)[1] or 0)
-        depth = {"x": channels, "offset": 2 * points, "mask": points, "offset_mask": row}[role]
-        plane = extent if role == "x" else size
-        expect(role, shape, nodes.in_layout((batch, depth, *plane), order))
+        depth = {"offset": 2 * points, "mask": points, "offset_mask": row}[role]
+        expect(role, shape, nodes.in_layout((batch, depth, *size), order))
     channels = channels or found
     if channels and channels % settings["group"]:
         raise Refusal(f"{channels} channels do not divide into {settings['group']} groups")

@@ -80,7 +80,10 @@ def _check(shapes: Shapes, roles: dict[str, ir.Value], points: list[int] | None)
     batch, _, heads, _ = ranked(shapes, roles, "x", 4)
     levels = _check_levels(shapes, roles, points)
     role = "locations" if "locations" in roles else "offsets"
-    if points and len(shapes.shape(roles[role]) or (None,) * 5) == 5:
+    rank = len(shapes.shape(roles[role]) or ())
+    if rank == 5 and not points:
+        raise Refusal(f"{role} of rank 5 need attribute points")
+    if points and rank in (0, 5):
         per_head: Shape = (sum(points),)
     elif points and len(set(points)) > 1:
         raise Refusal(f"attribute points is {points}, but {role} has as many for each level")

@@ -117,7 +117,8 @@ def check_weights(
         if count and count % groups:
             raise Refusal(f"{count} channels do not divide into {groups} groups")
     kernel = settings.get("kernel_shape", weight[2:])
-    expect("weight", weight, (out_channels, channels and channels // group, *kernel))
+    expected = (out_channels, channels and channels // group, *kernel)
+    expect("weight", weight, expected, "out_channels, channels of a group and kernel")
     if "bias" in roles:
         expect("bias", ranked(shapes, roles, "bias", 1), weight[:1])
 

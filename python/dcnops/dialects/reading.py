@@ -191,9 +191,10 @@ def ranked(shapes: Shapes, roles: dict[str, ir.Value], role: str, rank: int) -> 
     return (None,) * rank if shape is None else shape
 
 
-def expect(role: str, actual: Shape, expected: Shape) -> None:
+def expect(role: str, actual: Shape, expected: Shape, axes: str = "") -> None:
     if any(a != b and None not in (a, b) for a, b in zip(actual, expected, strict=True)):
-        raise Refusal(f"{role} has shape {show(actual)}, but the layer needs {show(expected)}")
+        needed = f"{show(expected)} ({axes})" if axes else show(expected)
+        raise Refusal(f"{role} has shape {show(actual)}, but the layer needs {needed}")
 
 
 def show(shape: Shape | None) -> str:

@@ -376,3 +376,20 @@ def test_other_ranks(extent, kernel, strides, pads, dilations, complete):
     assert_close(run(convert(model, target="standard"), g.feeds, plugin=False), expected)
     empty = {name: array[:0] for name, array in g.feeds.items()}
     assert run(converted, empty).shape == expected[:0].shape
+
+
+@pytest.mark.parametrize("rank", [2, 3])
+@pytest.mark.parametrize(("mode", "padding"), [(0, 0), (0, 1), (0, 2), (1, 0), (2, 1)])
+@pytest.mark.parametrize("aligned", [0, 1])
+def test_mmdeploy_grid_sampler(rank, mode, padding, aligned):
+    mode = mode % 2 if rank == 3 else mode  # nothing is cubic in 3-D
+    g, stock = Graph(11 if (rank, mode) == (2, 0) and padding < 2 else 20), Graph(20)
+    arrays = {"x": g.noise(2, 3, *[5, 6, 7][:rank]), "grid": g.noise(2, *[4] * rank, rank)}
+    codes = {"interpolation_mode": mode, "padding_mode": padding, "align_corners": aligned}
+    model = single(g, "mmdeploy::grid_sampler", [g.input(*a) for a in arrays.items()], codes)
+    names = {"mode": ("linear", "nearest", "cubic")[mode], "align_corners": aligned}
+    names["padding_mode"] = ("zeros", "border", "reflection")[padding]
+    standard = stock.model(stock.GridSample(*(stock.input(*a) for a in arrays.items()), **names))
+    converted = convert(model)
+    assert converted.graph.node[0].op_type == ("Sample" if g.opset == 11 else "GridSample")
+    assert_close(run(converted, arrays), run(standard, arrays, plugin=False))

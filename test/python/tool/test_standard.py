@@ -16,6 +16,8 @@ WINDOW = {"kernel_shape": [3, 2], "strides": [2, 3], "dilations": [1, 2], "group
 LEVELS = {"value": (N, 60, 2, 4), "spatial_shapes": [[6, 8], [3, 4]], "starts": [0, 48]}
 EVEN = {**LEVELS, "locations": (N, H, 2, 2, 3, 2), "weights": (N, H, 2, 6)}
 UNEVEN = {**LEVELS, "locations": (N, H, 2, 5, 2), "weights": (N, H, 2, 5)}
+FROM_OFFSETS = "DeformableAttentionFromOffsets"
+GRID = {"grid": (N, *PLANE, 2)}
 
 # With them, an input of 8x9 gives an output of 4x3.
 PADDINGS = [{"auto_pad": "SAME_UPPER"}, {"auto_pad": "SAME_LOWER"}, {"pads": [0, 2, 1, 0]}]
@@ -30,6 +32,14 @@ CASES = [
     ("DeformableAttention", EVEN, {"softmax": 1}),
     ("DeformableAttention", UNEVEN, {"points": [2, 3], "border": "clamp"}),
     ("DeformableAttention", UNEVEN, {"points": [0, 5]}),
+    (FROM_OFFSETS, {**EVEN, "reference": (N, H, 2, 2)}, {}),
+    (FROM_OFFSETS, {**EVEN, "reference": (1, H, 1, 4)}, {"softmax": 1}),
+    (FROM_OFFSETS, {**UNEVEN, "reference": (N, H, 1, 2)}, {"points": [2, 3]}),
+    (FROM_OFFSETS, {**UNEVEN, "reference": (N, H, 2, 4)}, {"points": [2, 3], "box_scale": 0.3}),
+    ("Sample", {**IMAGE, **GRID}, {}),
+    ("Sample", {**IMAGE, **GRID}, {"border": "clamp_inside"}),
+    ("Sample", {**IMAGE, **GRID}, {"border": "clamp_inside", "align_corners": 1}),
+    ("Sample", {**PIXELS, **GRID}, {"border": "clamp", "layout": "nhwc"}),
 ]
 
 
