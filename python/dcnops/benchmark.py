@@ -99,7 +99,7 @@ def bench(
 
 
 def _measure(stage: str, job: dict, progress: Progress | None) -> Measurement:
-    deformable = [*nodes.CONVOLUTIONS, *nodes.AGGREGATIONS, "DeformableAttention"]
+    deformable = [op_type for op_type in nodes.ROLES if op_type not in nodes.ACTIVATIONS]
     job = {**job, "plugin": stage == "converted", "deformable": deformable}
     command = [sys.executable, "-m", "dcnops.measurement", json.dumps(job)]
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}

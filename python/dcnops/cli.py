@@ -2,19 +2,31 @@
 
 import logging
 import os
-import re
+import signal
 import sys
+import traceback
 from pathlib import Path
 from typing import Any
 
 import click
 
-from dcnops import benchmark, conversion, inspection, loading, reports, saving, verification
+from dcnops import (
+    benchmark,
+    conversion,
+    inspection,
+    loading,
+    reports,
+    saving,
+    spelling,
+    verification,
+)
+from dcnops.dialects.convolution import PRECISIONS
 from dcnops.dialects.reading import BORDERS
-from dcnops.errors import ModelError, plain
+from dcnops.errors import ModelError, plain, summary
 from dcnops.graph.shapes import InputShapes
 
 _FILE = click.Path(path_type=Path, readable=False)  # the loader says why a file is unusable
+_BROKEN_PIPE = 128 + 13
 
 
 class _Failure(click.ClickException):
@@ -22,27 +34,35 @@ class _Failure(click.ClickException):
 
 
 class _Commands(click.Group):
+    """Left to itself, click ends Ctrl-C, a closed pipe and a bug with status 1."""
+
     def invoke(self, context: click.Context) -> Any:
         logging.getLogger("onnx_ir").setLevel(logging.CRITICAL)  # it quotes names unescaped
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read when ONNX Runtime is imported
         try:
             return super().invoke(context)
+        except KeyboardInterrupt:
+            click.echo("\nInterrupted.", err=True)
+            sys.exit(128 + signal.SIGINT)
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the last flush
+            sys.exit(_BROKEN_PIPE)
         except (ModelError, OSError) as error:
-            if isinstance(error, BrokenPipeError):
-                raise
             raise _Failure(plain(error)) from error
         except MemoryError as error:
             raise _Failure("out of memory") from error
+        except (click.ClickException, click.exceptions.Exit):
+            raise
+        except Exception as error:
+            traceback.print_exc()
+            raise _Failure(f"this is a fault in dcnops: {plain(summary(error))}") from error
 
 
 def _parse_shapes(context: click.Context, option: click.Parameter, texts: Any) -> InputShapes:
-    shapes = {}
-    for text in texts:
-        name, _, sizes = text.rpartition("=")
-        if not re.fullmatch(r"(\d+|\?)([,x](\d+|\?))*", sizes):
-            raise click.BadParameter(f"{text!r} is not like image=1,3,640,640")
-        shapes[name] = [None if size == "?" else int(size) for size in re.split("[,x]", sizes)]
-    return shapes
+    try:
+        return {k: v for text in texts for k, v in spelling.input_shapes(text).items()}
+    except ModelError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 _input_shape = click.option(
@@ -55,7 +75,7 @@ _input_shape = click.option(
 )
 _input_order = click.option(
     "--input-order",
-    callback=lambda context, option, text: text and text.lower().split(","),
+    callback=lambda context, option, text: text and text.lower().replace(",", " ").split(),
     metavar="x,weight,offset",
     help="The inputs of third-party convolution nodes, where their shapes do not tell.",
 )
@@ -66,6 +86,17 @@ _border = click.option(
 )
 _inputs = click.option(
     "--input", "inputs", type=_FILE, help="An .npz file or an image, in place of seeded noise."
+)
+_precision = click.option(
+    "--precision",
+    type=click.Choice(PRECISIONS),
+    help="The narrowest arithmetic that the convolutions may use.",
+)
+_keep_full = click.option(
+    "--keep-full",
+    multiple=True,
+    metavar="NAME",
+    help="Keep this convolution at full precision; * and ? are wildcards. Repeat it for several.",
 )
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -90,28 +121,45 @@ def inspect(model: Path, as_json: bool, **options: Any) -> None:
 
 @main.command()
 @click.argument("model", type=_FILE)
-@click.option("-o", "--output", type=_FILE, required=True, help="The file to write.")
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    required=True,
+    help="The file to write, or a folder if it ends with /.",
+)
 @click.option(
     "--target",
     type=click.Choice(conversion.TARGETS),
     default="dcnops",
-    help="The plug-in's nodes (the default), or standard operators only.",
+    help="The plug-in's nodes with their standard forms (the default), those nodes alone, "
+    "or standard operators only.",
 )
 @click.option("--opset", type=int, help="The standard opset of the result.")
 @_input_shape
 @_input_order
 @_border
-def convert(model: Path, output: Path, **options: Any) -> None:
+@_precision
+@_keep_full
+@click.option("--no-check", is_flag=True, help="Write it even if ONNX Runtime cannot load it.")
+def convert(model: Path, output: str, no_check: bool, **options: Any) -> None:
     """Make each deformable layer one node of the plug-in."""
-    if output.exists() and any(output.samefile(file) for file in loading.input_files(model)):
-        raise ModelError(f"cannot write {output}: it is part of the input")
+    into_folder = output.endswith(("/", os.sep))
+    path = Path(output, model.name) if into_folder else Path(output)
+    if path.exists() and any(path.samefile(file) for file in loading.input_files(model)):
+        raise ModelError(f"cannot write {path}: it is part of the input")
     result = conversion.rewrite(loading.load(model), **options)
     result.require_complete()
-    saving.save(result.model, output)
-    reports.print_notes("warning", result.remarks())
+    unchecked = (
+        [] if no_check else result.check_loading(for_other_hosts=options["target"] == "standard")
+    )
+    if into_folder:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    saving.save(result.model, path)
+    reports.print_notes("warning", [*result.remarks(), *result.limits, *unchecked])
     done = sum(site.becomes is not None for site in result.sites)
     outcome = f"converted {done} of {len(result.sites)} sites" if result.changed else "no change"
-    click.echo(f"wrote {plain(output)}: {outcome}")
+    click.echo(f"wrote {plain(path)}: {outcome}")
 
 
 @main.command()

@@ -3,13 +3,24 @@
 import contextlib
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import onnx
 import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass, RemoveUnusedOpsetsPass
 
-from dcnops import dialects, folds, loading, patterns, running, saving, standard
+from dcnops import (
+    bodies,
+    dialects,
+    folds,
+    loading,
+    patterns,
+    precisions,
+    running,
+    saving,
+    standard,
+    support,
+)
 from dcnops.dialects.reading import BORDERS, Hints
 from dcnops.errors import ModelError, plain, summary
 from dcnops.graph.editor import Editor, Site
@@ -20,7 +31,7 @@ from dcnops.loading import Source
 from dcnops.opset import OLDEST, change_opset
 from dcnops.standard.convolution import DEFORM_CONV_OPSET
 
-TARGETS = ("dcnops", "standard")
+TARGETS = ("dcnops", "plugin", "standard")
 _ROLES = ("x", "offset", "mask", "offset_mask", "weight", "bias")
 
 
@@ -29,12 +40,29 @@ class Conversion:
     model: onnx.ModelProto
     sites: list[Site]
     changed: bool
+    limits: list[str] = field(default_factory=list)
+    """Where the result will not run."""
 
     def require_complete(self) -> None:
         if blocked := [site for site in self.sites if site.blocking]:
             site, others = blocked[0], len(blocked) - 1
             more = f" ({others} more: see dcnops inspect)" if others else ""
             raise ModelError(f"cannot convert '{site.name}' ({site.found}): {site.reason}{more}")
+
+    def check_loading(self, *, for_other_hosts: bool) -> list[str]:
+        """Refuses a result that does not load. Returns a warning where that cannot be judged."""
+        try:
+            support.require_loadable(self.model)
+        except (running.MissingRuntime, FileNotFoundError) as error:
+            return [f"the result is unchecked: {error}"]
+        except ModelError as error:
+            missing = support.unsupported(self.model).keys()
+            if missing and missing <= {site.found for site in self.sites if site.reason}:
+                return [f"the result needs another project's library: {error}"]
+            if missing and for_other_hosts and all(map(onnx.defs.has, missing)):
+                return [f"the result is for other hosts: {error}"]
+            raise ModelError(f"the result would not run (--no-check writes it): {error}") from error
+        return []
 
     def remarks(self) -> list[str]:
         """What was assumed or left alone, once for each cause."""
@@ -57,21 +85,27 @@ def convert(
     input_shapes: InputShapes | None = None,
     input_order: Sequence[str] | None = None,
     border: str | None = None,
+    precision: str | None = None,
+    keep_full: Sequence[str] = (),
 ) -> onnx.ModelProto:
     """Returns a copy of `model`, weights included, in which each deformable layer is one node.
 
     Args:
         model: a ModelProto, its bytes, or a path.
-        target: "dcnops" for the plug-in's nodes, or "standard" for standard operators only.
+        target: "dcnops" for the plug-in's nodes, each with its standard form for hosts that lack
+            the plug-in; "plugin" for those nodes alone; or "standard" for standard operators only.
         opset: the standard opset of the result. By default it rises only if `target` needs it to.
         input_shapes: fixed sizes by input name. A size of None stays dynamic.
         input_order: the inputs of third-party convolution nodes, such as
             ("x", "weight", "offset"), where their shapes do not tell.
         border: the border rule of third-party convolution nodes.
+        precision: "full", "bits16" or "bits8", for the convolutions. By default each keeps its own.
+        keep_full: the names of convolutions that stay at "full". They may hold * and ?.
 
     Raises:
         ModelError: if the model is damaged, or holds a deformable node that cannot be converted.
-            What was assumed, and each pattern that was left alone, is a warning.
+            What was assumed, and each pattern that was left alone, is a UserWarning. What keeps the
+            result from running in the installed ONNX Runtime is a RuntimeWarning.
     """
     conversion = rewrite(
         loading.load(model),
@@ -80,10 +114,18 @@ def convert(
         input_shapes=input_shapes,
         input_order=input_order,
         border=border,
+        precision=precision,
+        keep_full=keep_full,
     )
     conversion.require_complete()
     for remark in conversion.remarks():
         warnings.warn(remark, stacklevel=2)
+    for limit in conversion.limits:
+        warnings.warn(plain(limit), RuntimeWarning, stacklevel=2)
+    with contextlib.suppress(running.MissingRuntime):
+        if missing := support.unsupported(conversion.model):
+            message = plain(f"ONNX Runtime lacks {', '.join(missing)}, which the result needs")
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
     return conversion.model
 
 
@@ -100,7 +142,7 @@ def converted_source(source: Source) -> Source:
         if not (needed or patterns.may_hold_one({node.op_type for node in present})):
             return source
         del outline, present
-        conversion = rewrite(loading.load(source))
+        conversion = rewrite(loading.load(source), target="plugin")
     except ModelError:
         if needed:
             raise
@@ -133,30 +175,49 @@ def rewrite(
     input_shapes: InputShapes | None = None,
     input_order: Sequence[str] | None = None,
     border: str | None = None,
+    precision: str | None = None,
+    keep_full: Sequence[str] = (),
 ) -> Conversion:
     """Converts what it can of a loaded model, which it leaves unchanged."""
     _check_options(target, opset, input_order, border)
+    precisions.check(precision)
+    if target == "standard" and (precision not in (None, "full") or keep_full):
+        raise ModelError("standard operators have no precision: choose another target")
     hints = Hints(tuple(input_order) if input_order else None, border)
     with reporting_damage():
         editor = open_editor(original, input_shapes)
-        sites = editor.sites
-        if target == "dcnops":
-            dialects.adopt(editor, hints)
-            patterns.fuse(editor)
-            folds.fold(editor)
-            editor = _at_opset(editor, opset or editor.opset)
-        else:
+        editor = _at_opset(editor, dialects.least_opset(editor))
+        if target == "standard":
             editor = _to_standard(editor, hints, opset)
-        if not (editor.changed or input_shapes):
-            return Conversion(original, sites, changed=False)
+        else:
+            edit(editor, hints)
+            editor = _at_opset(editor, opset or editor.opset)
+            precisions.apply(editor, precision, keep_full)
+            bodies.declare_outputs(editor)
+        limits = bodies.attach(editor) if target == "dcnops" else []
+        if not (editor.changed or input_shapes or editor.model.functions or bodies.of(original)):
+            return Conversion(original, editor.sites, False, limits)
         if input_shapes:
             _declare_outputs(editor)
-        RemoveUnusedOpsetsPass()(editor.model)
-        return Conversion(ir.serde.serialize_model(editor.model), sites, changed=True)
+        model = close_editor(editor)
+        return Conversion(model, editor.sites, editor.changed or model != original, limits)
+
+
+def edit(editor: Editor, hints: Hints) -> None:
+    """Makes each deformable layer one node of ours."""
+    dialects.adopt(editor, hints)
+    patterns.fuse(editor)
+    folds.fold(editor)
+
+
+def close_editor(editor: Editor) -> onnx.ModelProto:
+    RemoveUnusedOpsetsPass()(editor.model)
+    return ir.serde.serialize_model(editor.model)
 
 
 def open_editor(proto: onnx.ModelProto, input_shapes: InputShapes | None = None) -> Editor:
     model = loading.to_graph(proto)
+    bodies.strip(model)
     if model.functions:
         InlinePass()(model)
     versions = model.opset_imports
@@ -220,9 +281,9 @@ def _to_standard(editor: Editor, hints: Hints, opset: int | None) -> Editor:
 def _at_opset(editor: Editor, opset: int) -> Editor:
     if opset == editor.opset:
         return editor
-    editor = Editor(change_opset(editor, opset))
-    editor.changed = True
-    return editor
+    moved = Editor(change_opset(editor, opset))
+    moved.sites, moved.changed = editor.sites, True
+    return moved
 
 
 def _declare_outputs(editor: Editor) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from dcnops import running
+from dcnops import images, running
 from dcnops.conversion import open_editor, reporting_damage
 from dcnops.errors import ModelError, summary
 from dcnops.graph.query import declared_shape, fed_inputs
@@ -36,7 +36,14 @@ def read_archive(path: str | os.PathLike) -> dict[str, np.ndarray]:
             return dict(arrays)
     except OSError as error:
         raise ModelError(f"cannot read {path}: {error.strerror or error}") from None
-    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, MemoryError) as error:
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        RuntimeError,
+        ValueError,
+        EOFError,
+        MemoryError,
+    ) as error:
         raise ModelError(f"{path} is not a usable .npz file: {summary(error)}") from None
 
 
@@ -99,7 +106,16 @@ def _dtype(value: ir.Value) -> np.dtype:
 def _saved(value: ir.Value, arrays: running.Arrays) -> np.ndarray:
     if value.name not in arrays:
         raise ModelError(f"input '{value.name}' is not among the arrays: {', '.join(arrays)}")
-    return np.asarray(arrays[str(value.name)]).astype(_dtype(value), copy=False)
+    array, dtype = np.asarray(arrays[str(value.name)]), _dtype(value)
+    if array.dtype.kind in "OSUMmc" and array.dtype.kind != dtype.kind:
+        raise ModelError(f"the array '{value.name}' holds {array.dtype}, not real numbers")
+    with np.errstate(all="ignore"):
+        cast = array.astype(dtype, copy=False)
+    if dtype.kind in "iub" and not np.array_equal(cast, array):
+        raise ModelError(
+            f"the array '{value.name}' holds numbers that do not fit its input, {dtype}"
+        )
+    return cast
 
 
 def _noise(
@@ -118,20 +134,13 @@ def _noise(
 
 
 def _picture(path: Path, value: ir.Value, shape: tuple[int, ...]) -> np.ndarray:
-    """Resized to the input, in RGB or grey, and from 0 to 1 unless the input takes bytes."""
-    from PIL import Image
-
+    """Resized to the input, in RGB or grey, and from 0 to 1 unless the input takes integers."""
     declared = declared_shape(value) or ()
     axis = next((axis for axis in (1, 3) if declared[axis] in (1, 3)), None)
     if axis is None:
         raise ModelError(f"input '{value.name}', of shape {value.shape}, does not take an image")
     height, width = shape[2:] if axis == 1 else shape[1:3]
-    try:
-        with Image.open(path) as image:
-            resized = image.convert("RGB" if shape[axis] == 3 else "L").resize((width, height))
-    except (OSError, ValueError, Image.DecompressionBombError) as error:
-        cause = getattr(error, "strerror", None) or summary(error)
-        raise ModelError(f"cannot read the image {path}: {cause}") from None
-    pixels = np.moveaxis(np.asarray(resized).reshape(1, height, width, -1), 3, axis)
-    dtype = _dtype(value)
-    return np.broadcast_to(pixels / 255 if dtype.kind == "f" else pixels, shape).astype(dtype)
+    pixels = np.moveaxis(images.read(path, shape[axis], (width, height))[None], 3, axis)
+    if (dtype := _dtype(value)).kind != "f":
+        pixels = np.rint(pixels.clip(0, 1) * (65535 if dtype == np.uint16 else 255))
+    return np.broadcast_to(pixels, shape).astype(dtype)

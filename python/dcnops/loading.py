@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import onnx
 import onnx_ir as ir
 from google.protobuf.message import DecodeError
 
+from dcnops import sparse
 from dcnops.errors import ModelError, summary
 
 Source = onnx.ModelProto | bytes | str | os.PathLike
@@ -19,11 +20,22 @@ MAX_SHARING = 16
 _NUMBER_FIELDS = ("float_data", "int32_data", "int64_data", "double_data", "uint64_data")
 
 
-def load(source: Source) -> onnx.ModelProto:
-    """A private copy of the model, with its external weights read in."""
+def load(
+    source: Source,
+    *,
+    folder: Path | None = None,
+    elsewhere: Callable[[onnx.TensorProto], bool] = lambda tensor: False,
+) -> onnx.ModelProto:
+    """A private copy of the model, with its external weights read in and its sparse ones dense.
+
+    Args:
+        source: the model.
+        folder: where its weight files are, if not beside it.
+        elsewhere: whether an external tensor is to stay unread.
+    """
     model = parse(source)
-    stored = {id(t): t for t in tensors(model) if t.data_location == t.EXTERNAL}.values()
-    spans = [(tensor, *_locate(tensor, source)) for tensor in stored]
+    stored = [t for t in tensors(model) if t.data_location == t.EXTERNAL and not elsewhere(t)]
+    spans = [(tensor, *_locate(tensor, source, folder)) for tensor in stored]
     available = sum(file.stat().st_size for file in {file for _, file, _, _ in spans})
     if sum(length for *_, length in spans) > MAX_SHARING * available:
         raise ModelError(f"{label(source)} declares far more weights than its weight files hold")
@@ -31,8 +43,11 @@ def load(source: Source) -> onnx.ModelProto:
         tensor.raw_data = _read(file, offset, length)
         tensor.ClearField("external_data")
         tensor.ClearField("data_location")
-    for tensor in tensors(model):
-        _check_size(tensor)
+    parts = list(_parts(model))
+    for part in parts:
+        if isinstance(part, onnx.TensorProto) and part.data_location != part.EXTERNAL:
+            _check_size(part)
+    sparse.make_dense(parts)
     return model
 
 
@@ -54,8 +69,6 @@ def parse(source: Source) -> onnx.ModelProto:
 def to_graph(model: onnx.ModelProto) -> ir.Model:
     """The model as an editable graph in topological order. It borrows the proto's tensors."""
     _check_text(model)
-    if model.graph.sparse_initializer:
-        raise ModelError("sparse initializers are not supported")
     try:
         result = ir.serde.deserialize_model(model)
         result.graph.sort()
@@ -83,7 +96,9 @@ def tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
     return (part for part in _parts(model) if isinstance(part, onnx.TensorProto))
 
 
-def nodes(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
+def nodes(
+    model: onnx.ModelProto | onnx.GraphProto | onnx.FunctionProto,
+) -> Iterator[onnx.NodeProto]:
     return (part for part in _parts(model) if isinstance(part, onnx.NodeProto))
 
 
@@ -118,20 +133,24 @@ def _read(file: Path, offset: int = 0, length: int = -1) -> bytes:
         raise ModelError(f"cannot read {file}: {error.strerror}") from None
 
 
-def _locate(tensor: onnx.TensorProto, source: Source) -> tuple[Path, int, int]:
+def _locate(
+    tensor: onnx.TensorProto, source: Source, folder: Path | None = None
+) -> tuple[Path, int, int]:
     """The file, offset and length of an external tensor."""
     entries = {entry.key: entry.value for entry in tensor.external_data}
     location = entries.get("location", "")
     subject = f"the weight file '{location}' of tensor '{tensor.name}'"
-    if isinstance(source, onnx.ModelProto | bytes):
+    if folder is not None:
+        folders = [folder]
+    elif isinstance(source, onnx.ModelProto | bytes):
         raise ModelError(f"{subject} is not loaded: pass the model's path instead")
-    model = Path(source)
+    else:  # Download caches link both the model and its weights into one other folder.
+        folders = [Path(source).parent, Path(source).resolve().parent]
     try:
-        file = (model.parent / location).resolve()
+        file = (folders[0] / location).resolve()
         offset = int(entries.get("offset", 0))
         length = int(entries.get("length", 0)) or _byte_count(tensor)  # as ONNX Runtime reads 0
-        # Download caches link both the model and its weights into one other folder.
-        if not any(map(file.is_relative_to, (model.parent.resolve(), model.resolve().parent))):
+        if not any(file.is_relative_to(allowed.resolve()) for allowed in folders):
             raise ModelError(f"{subject} lies outside the model's folder")
         if not file.is_file():
             raise ModelError(f"{subject} is missing")

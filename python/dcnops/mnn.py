@@ -5,6 +5,8 @@ Plugin operators. INPUT is an .onnx file, or an .mnn file converted with --allow
 """
 
 import argparse
+import shutil
+import signal
 import struct
 import subprocess
 import sys
@@ -12,19 +14,17 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from dcnops.bodies import SELECTOR
 from dcnops.errors import ModelError
+from dcnops.graph.nodes import ROLES
 
 __all__ = ["convert"]
-
-_TYPES = {
-    *("DeformableConv", "DCNv2", "DCNv2Packed", "DCNv3", "DCNv4"),
-    *("DeformableAttention", "Swish", "HardSwish"),
-}
 
 # The numbers of fields and of enum values in MNN's FlatBuffers schema, which only ever grows.
 _NET_OPS, _NET_SUBGRAPHS, _SUBGRAPH_OPS = 3, 10, 4
 _OP_PARAMETER_KIND, _OP_PARAMETER, _OP_TYPE = 1, 2, 5
 _EXTRA_TYPE, _EXTRA_ENGINE, _EXTRA_ATTRIBUTES = 0, 1, 3
+_ATTRIBUTE_KEY = 3
 _TYPE_EXTRA, _TYPE_PLUGIN = 512, 256
 _KIND_EXTRA, _KIND_PLUGIN = 78, 30
 
@@ -51,6 +51,8 @@ def convert(source: str | Path, target: str | Path) -> int:
             weights = Path(f"{draft}.weight")  # where the converter puts those of a large model
             if weights.exists():
                 weights.replace(f"{target}.weight")
+            if target.is_file():
+                shutil.copymode(target, draft)
             draft.replace(target)
     except OSError as error:
         raise ModelError(f"cannot convert {source} to {target}: {error.strerror}") from None
@@ -120,6 +122,12 @@ class _Table:
         start, count = self._vector(field)
         return (_Table(self.data, start + 4 * i) for i in range(count))
 
+    def keep(self, field: int, tables: list["_Table"]) -> None:
+        """Shortens a vector of tables to these."""
+        start, _ = self._vector(field)
+        references = [table.start - start - 4 * index for index, table in enumerate(tables)]
+        struct.pack_into(f"<{1 + len(tables)}I", self.data, start - 4, len(tables), *references)
+
     def restate(self, name: str, name_field: int, second_field: int) -> None:
         """Leaves two fields, the first with new text. What is new goes to the end of the file."""
         self.data += bytes(-len(self.data) % 4)
@@ -150,13 +158,18 @@ def _rewrite(model: bytearray) -> int:
         kind = extra.text(_EXTRA_TYPE)
         if extra.text(_EXTRA_ENGINE) != "ONNX":
             continue
-        if kind not in _TYPES:
+        if kind not in ROLES:
             raise ModelError(
                 f"neither MNN nor dcnops runs the operator {kind}; if it is a deformable one, "
                 "run `dcnops convert` on the ONNX model first"
             )
-        if not any(extra.tables(_EXTRA_ATTRIBUTES)):  # MNN would follow a null pointer.
+        # Adapters of version 0.1 refuse the attribute that selects a function body.
+        settings = [
+            a for a in extra.tables(_EXTRA_ATTRIBUTES) if a.text(_ATTRIBUTE_KEY) != SELECTOR
+        ]
+        if not settings:  # MNN would follow a null pointer.
             raise ModelError(f"{kind} has no attributes; MNN's converter gives each node one")
+        extra.keep(_EXTRA_ATTRIBUTES, settings)
         extra.restate(f"dcnops.{kind}", _EXTRA_TYPE, _EXTRA_ATTRIBUTES)
         op.set_number(_OP_TYPE, "i", _TYPE_PLUGIN)
         op.set_number(_OP_PARAMETER_KIND, "B", _KIND_PLUGIN)
@@ -173,6 +186,8 @@ def _main() -> None:
         count = convert(arguments.input, arguments.output)
     except ModelError as error:
         sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
     print(f"wrote {arguments.output}; Plugin operators made: {count}")
 
 

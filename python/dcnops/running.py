@@ -1,5 +1,6 @@
 """Runs models in ONNX Runtime, with its errors turned into ours."""
 
+import functools
 import os
 import sys
 from collections.abc import Mapping
@@ -16,6 +17,10 @@ Arrays = Mapping[str, np.ndarray]
 
 class LoadError(ModelError):
     """ONNX Runtime refused to open the model."""
+
+
+class MissingRuntime(ModelError):
+    """ONNX Runtime is not installed."""
 
 
 def session_options(*, plugin: bool, optimize: bool = True) -> Any:
@@ -47,6 +52,7 @@ def run(session: Any, feeds: Arrays) -> dict[str, Any]:
     return {out.name: result for out, result in zip(session.get_outputs(), results, strict=True)}
 
 
+@functools.cache
 def cpu_kernels() -> dict[tuple[str, str], list[tuple[int, int]]]:
     """The ranges of opsets that ONNX Runtime implements, by domain and operator."""
     kernels: dict[tuple[str, str], list[tuple[int, int]]] = {}
@@ -66,5 +72,5 @@ def _onnxruntime() -> Any:
     try:
         import onnxruntime
     except ImportError:
-        raise ModelError("this needs ONNX Runtime: pip install onnxruntime") from None
+        raise MissingRuntime("this needs ONNX Runtime: pip install onnxruntime") from None
     return onnxruntime

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import os
 import secrets
+import stat
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -11,11 +12,13 @@ from pathlib import Path
 import onnx
 
 from dcnops.errors import ModelError
-from dcnops.loading import tensors
+from dcnops.loading import parse, tensors
 
 # protobuf's limit is 2 GB; the margin is for the graph.
 MAX_EMBEDDED_BYTES = 2**31 - 2**27
 _SMALL_TENSOR_BYTES = 1024
+# A tensor can be mapped from a multiple of the page size; on Windows, of 64 KB.
+_PAGE_BYTES, _GRANULE_BYTES, _LARGE_TENSOR_BYTES = 2**12, 2**16, 2**20
 
 
 def fits_one_file(model: onnx.ModelProto) -> bool:
@@ -29,49 +32,61 @@ def serialized(model: onnx.ModelProto) -> Iterator[bytes | Path]:
         yield model.SerializeToString()
         return
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        save(model, path := Path(folder, "model.onnx"))
+        save(parse(model), path := Path(folder, "model.onnx"))
         yield path
 
 
 def save(model: onnx.ModelProto, path: Path) -> None:
     """Writes one file if the model fits. Otherwise its weights move out of it, into a second."""
-    new_weights = None
     try:
         if path.exists() and not path.is_file():
-            raise ModelError(f"cannot write {path}: it is not a regular file")
-        if not fits_one_file(model):
-            new_weights = _save_weights(model, path)
-        _write(path, [model.SerializeToString()])
+            hint = "; end it with / to write into that folder" if path.is_dir() else ""
+            raise ModelError(f"cannot write {path}: it is not a regular file{hint}")
+        mode = stat.S_IMODE(path.stat().st_mode) if path.exists() else None
+        with contextlib.ExitStack() as undo:
+            if not fits_one_file(model):
+                _save_weights(model, path, mode, undo)
+            _write(path, [model.SerializeToString()], mode)
+            undo.pop_all()
     except OSError as error:
-        if new_weights:
-            new_weights.unlink()
         raise ModelError(f"cannot write {path}: {error.strerror}") from None
 
 
-def _save_weights(model: onnx.ModelProto, path: Path) -> Path | None:
-    """Returns the weight file, unless it was there before."""
+def _save_weights(
+    model: onnx.ModelProto, path: Path, mode: int | None, undo: contextlib.ExitStack
+) -> None:
     large = [tensor for tensor in tensors(model) if len(tensor.raw_data) > _SMALL_TENSOR_BYTES]
-    # Named by content, so that the previous model keeps its weights until it is replaced itself.
-    digest = hashlib.sha256()
-    for tensor in large:
-        digest.update(tensor.raw_data)
-    file = path.with_name(f"{path.name}.{digest.hexdigest()[:12]}.data")
-    existed = file.exists()
-    _write(file, (tensor.raw_data for tensor in large))
-    offset = 0
+    spans, end = [], 0
     for tensor in large:
         length = len(tensor.raw_data)
+        gap = -end % (_GRANULE_BYTES if length > _LARGE_TENSOR_BYTES else _PAGE_BYTES)
+        spans.append((tensor, gap, end + gap, length))
+        end += gap + length
+
+    def content() -> Iterator[bytes]:
+        for tensor, gap, _, _ in spans:
+            yield from (bytes(gap), tensor.raw_data)
+
+    # Named by content, so that the previous model keeps its weights until it is replaced itself.
+    digest = hashlib.sha256()
+    for chunk in content():
+        digest.update(chunk)
+    file = path.with_name(f"{path.name}.{digest.hexdigest()[:12]}.data")
+    if not file.exists():
+        undo.callback(file.unlink, missing_ok=True)
+    _write(file, content(), mode)
+    for tensor, _, offset, length in spans:
         onnx.external_data_helper.set_external_data(tensor, file.name, offset, length)
         tensor.ClearField("raw_data")
-        offset += length
-    return None if existed else file
 
 
-def _write(path: Path, chunks: Iterable[bytes]) -> None:
+def _write(path: Path, chunks: Iterable[bytes], mode: int | None) -> None:
     temporary = path.with_name(f".dcnops-{secrets.token_hex(8)}.tmp")
     unnamed = _open_unnamed(path.parent)
     try:
         with temporary.open("xb") if unnamed is None else os.fdopen(unnamed, "wb") as stream:
+            if mode is not None:
+                os.chmod(temporary if unnamed is None else unnamed, mode)  # noqa: PTH101
             stream.writelines(chunks)
             stream.flush()
             os.fsync(stream.fileno())

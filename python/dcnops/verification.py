@@ -212,7 +212,7 @@ def _batches(sizes: Mapping[str, int]) -> Iterator[list[str]]:
 
 
 def _zero_offsets(model: onnx.ModelProto, feeds: running.Arrays) -> list[str]:
-    converted = rewrite(model, input_shapes=feeding.shapes_of(feeds)).model
+    converted = rewrite(model, target="plugin", input_shapes=feeding.shapes_of(feeds)).model
     layers = {
         node: str(operand.name)
         for node in filter(nodes.is_ours, open_editor(converted).graph)

@@ -17,6 +17,11 @@ _GRID_SAMPLE_MODES = {"linear": "bilinear", "cubic": "bicubic"}
 _RESIZE_DEFAULTS = {"antialias": 0, "keep_aspect_ratio_policy": "stretch"}
 
 
+def least_ir_version(opset: int) -> int:
+    imports = [onnx.helper.make_opsetid("", opset)]
+    return onnx.helper.find_min_ir_version_for(imports, ignore_unknown=True)
+
+
 def change_opset(editor: Editor, opset: int) -> ir.Model:
     # Last to first, so that what a node reads is still of the model's opset, and can be traced.
     for node in reversed(list(live_nodes(editor.graph))):
@@ -42,6 +47,7 @@ def change_opset(editor: Editor, opset: int) -> ir.Model:
     for waiting in loading.nodes(proto):
         if waiting.domain == READY:
             waiting.domain = ""
+    proto.ir_version = max(proto.ir_version, least_ir_version(opset))
     model = loading.to_graph(proto)
     for node in model.graph.all_nodes():
         if opset < editor.opset and not node.domain and onnx.defs.has(node.op_type, opset):

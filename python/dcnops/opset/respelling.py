@@ -12,7 +12,7 @@ from dcnops.graph.query import attributes, is_op, name_of, operand, operands
 READY = "dcnops.ready"
 
 
-class _ReadyPatch(Patch):
+class ReadyPatch(Patch):
     """Its nodes are spelled for the new opset."""
 
     def op(self, op_type: str, *inputs: Any, **settings: Any) -> ir.Value:
@@ -21,7 +21,7 @@ class _ReadyPatch(Patch):
 
 def respell(editor: Editor, node: ir.Node, opset: int) -> bool:
     """Replaces `node` by its equivalent at `opset`, if it is one of these operators."""
-    patch, result = _ReadyPatch(editor, name_of(node)), None
+    patch, result = ReadyPatch(editor, name_of(node)), None
     if is_op(node, "Softmax", "LogSoftmax", "Hardmax") and opset < 13 <= editor.opset:
         result = _along_one_axis(patch, node)
     elif is_op(node, "Hardmax") and editor.opset < 13 <= opset:

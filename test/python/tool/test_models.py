@@ -232,3 +232,10 @@ def test_the_rest_of_the_model_is_kept(foreign):
         model.graph.input,
         model.graph.output,
     )
+
+
+@pytest.mark.parametrize(("opset", "ir_version"), [(16, 8), (19, 9), (21, 10)])
+def test_the_ir_version_rises_with_the_opset(foreign, opset, ir_version):
+    foreign[1].ir_version = 7
+    for target in ("plugin", "standard"):
+        assert convert(foreign[1], target=target, opset=opset).ir_version == ir_version

@@ -168,7 +168,7 @@ class Attributes {
   }
 
   const AttributeSource& source_;
-  std::vector<std::string> taken_{"im2col_step", "name"};  // these never change a result
+  std::vector<std::string> taken_{"form", "im2col_step", "name"};  // these never change a result
   Status status_;
 };
 

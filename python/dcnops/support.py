@@ -1,0 +1,71 @@
+"""Whether the installed ONNX Runtime, with the plug-in, can run a model."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import onnx
+
+from dcnops import loading, running, saving
+from dcnops.errors import ModelError
+from dcnops.graph import nodes
+
+Operator = tuple[str, str]
+"""A domain and an operator's name."""
+
+
+def lacking(operators: Iterable[Operator], opsets: Mapping[str, int]) -> set[Operator]:
+    """Those that ONNX Runtime itself lacks on the CPU. Ours are left out."""
+    kernels, missing = running.cpu_kernels(), set()
+    for domain, op_type in operators:
+        ours = domain == nodes.DOMAIN and op_type in nodes.ROLES
+        if ours or (domain, op_type) == ("", "Constant"):
+            continue
+        version = opsets.get(domain, 1)
+        if 0 < version < 2**31 and onnx.defs.has(op_type, version, domain):
+            schema: Any = onnx.defs.get_schema(op_type, version, domain)
+            if schema.has_function or schema.has_context_dependent_function:
+                continue  # ONNX Runtime expands it
+            version = schema.since_version
+        if not any(first <= version <= last for first, last in kernels.get((domain, op_type), ())):
+            missing.add((domain, op_type))
+    return missing
+
+
+def unsupported(model: onnx.ModelProto) -> Counter[str]:
+    """The operators that cannot run, with their counts."""
+    return Counter(map(_qualified, _unsupported_nodes(model)))
+
+
+def require_known_operators(model: onnx.ModelProto) -> None:
+    if missing := _unsupported_nodes(model):
+        node, others = missing[0], sorted({*map(_qualified, missing)} - {_qualified(missing[0])})
+        name = node.name or next(iter(node.output), "")
+        more = "".join(f", nor {operator}" for operator in others)
+        raise ModelError(f"ONNX Runtime has no {_qualified(node)}, for node '{name}'{more}")
+
+
+def require_loadable(model: onnx.ModelProto) -> None:
+    require_known_operators(model)
+    options = running.session_options(plugin=True, optimize=False)
+    options.intra_op_num_threads = 1
+    options.add_session_config_entry("session.disable_prepacking", "1")
+    with saving.serialized(model) as source:
+        running.open_session(source, options)
+
+
+def _unsupported_nodes(model: onnx.ModelProto) -> list[onnx.NodeProto]:
+    opsets = {_canonical(entry.domain): entry.version for entry in model.opset_import}
+    functions = {(function.domain, function.name) for function in model.functions}
+    parts = [model.graph, *(f for f in model.functions if f.domain != nodes.DOMAIN)]
+    used = [((_canonical(n.domain), n.op_type), n) for part in parts for n in loading.nodes(part)]
+    missing = lacking({operator for operator, _ in used} - functions, opsets)
+    return [node for operator, node in used if operator in missing]
+
+
+def _canonical(domain: str) -> str:
+    return "" if domain == "ai.onnx" else domain
+
+
+def _qualified(node: onnx.NodeProto) -> str:
+    return f"{node.domain}::{node.op_type}" if _canonical(node.domain) else node.op_type

@@ -1,0 +1,191 @@
+"""Options, images and arrays as people really give them, and how the command ends."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import dcnops
+import numpy as np
+import onnx
+import pytest
+from dcnops import feeding, saving, spelling, verification
+from PIL import Image
+
+from .building import Graph, assert_close, run
+from .layers import Convolution
+
+SIZES = [1, 3, 64, 48]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        *((text, {"": SIZES}) for text in ("1,3,64,48", "1x3X64x48", " [1, 3, 64, 48] ")),
+        *((text, {"": SIZES}) for text in ("1 3 64 48", "torch.Size([1, 3, 64, 48])")),
+        *((f"x{rest}", {"x": SIZES}) for rest in ("=1, 3, 64, 48", " = (1, 3, 64, 48)")),
+        *((f"x{rest}", {"x": SIZES}) for rest in (":1x3x64x48", "[1,3,64,48]", ":1,3,64,48")),
+        ("'x':1x3x64x48", {"x": SIZES}),
+        ("x=-1,?,None,4", {"x": [None, None, None, 4]}),
+        ("x=(4,)", {"x": [4]}),
+        *((f"input:0{rest}", {"input:0": [1, 3]}) for rest in (":1x3", "=1,3", "[1,3]")),
+        ("input.1=1,3", {"input.1": [1, 3]}),
+        ("0=1,3", {"0": [1, 3]}),
+        *((text, {"a": [1, 3], "b": [2]}) for text in ("a:1x3,b:2", "a[1,3], b[2]", "a=1,3;b=2")),
+    ],
+)
+def test_shapes_as_people_type_them(text, expected):
+    assert spelling.input_shapes(text) == expected
+
+
+@pytest.mark.parametrize("text", ["", "x", "x=", "x=1,,3", "x=1.5,3", "x=-2,3", "x=[1,3"])
+def test_what_is_not_a_shape(text):
+    with pytest.raises(dcnops.ModelError, match="is not like image="):
+        spelling.input_shapes(text)
+
+
+def image_model(dtype=np.float32, shape=(1, 3, 24, 32)):
+    g = Graph(dtype=dtype)
+    return g.model(g.Identity(g.input("x", np.zeros(shape, dtype))))
+
+
+GREY = np.add.outer(np.arange(24) * 4, np.arange(32) * 5).astype(np.uint8)
+
+
+def rotated():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    return {"exif": exif}
+
+
+@pytest.mark.parametrize(
+    ("name", "pixels", "options"),
+    [
+        ("bytes.png", GREY, {}),
+        ("alpha.png", np.dstack([GREY] * 3 + [GREY | 255]), {}),
+        ("deep.png", GREY * np.uint16(257), {}),
+        ("deep.pgm", GREY * np.uint16(257), {}),
+        ("big-endian.tiff", (GREY * np.uint16(257)).astype(">u2"), {}),
+        ("float.tiff", GREY / np.float32(255), {}),
+        ("rotated.jpg", np.rot90(GREY), {**rotated(), "quality": 100}),
+        ("rotated.tiff", np.rot90(GREY), rotated()),
+        ("rotated deep.png", np.rot90(GREY * np.uint16(257)), rotated()),
+    ],
+)
+def test_images(tmp_path, name, pixels, options):
+    Image.fromarray(pixels.copy()).save(tmp_path / name, **options)
+    floats = feeding.make_feeds(image_model(), tmp_path / name, None)["x"]
+    assert_close(floats, np.broadcast_to(GREY / 255, (1, 3, 24, 32)), 0.01)
+    grey = feeding.make_feeds(image_model(np.uint8, (1, 24, 32, 1)), tmp_path / name, None)["x"]
+    assert_close(grey.astype(float), GREY.reshape(grey.shape), 0.01)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "array", "message"),
+    [
+        (np.float32, np.array(["a"]), "not real numbers"),
+        (np.float32, np.array([1j]), "not real numbers"),
+        (np.float32, np.zeros((3, 24, 32)), "rank"),
+        (np.uint8, np.full((1, 3, 24, 32), 0.5), "do not fit its input, uint8"),
+    ],
+)
+def test_unusable_arrays(command, tmp_path, dtype, array, message):
+    onnx.save(image_model(dtype), file := tmp_path / "m.onnx")
+    np.savez(saved := tmp_path / "in.npz", x=array)
+    result = command("verify", file, file, "--input", saved)
+    assert result.exit_code == 2 and result.stderr.count("\n") == 1
+    assert message in result.stderr or "does not fit" in result.stderr
+
+
+def test_an_output_folder(command, path):
+    folder = path.parent / "new" / "out"
+    assert command("convert", path, "-o", f"{folder}/").exit_code == 0
+    assert [file.name for file in folder.iterdir()] == [path.name]
+    assert "part of the input" in command("convert", path, "-o", f"{path.parent}/").stderr
+    assert "end it with /" in command("convert", path, "-o", folder).stderr
+
+
+@pytest.mark.parametrize("unnamed", [True, False])
+def test_an_overwritten_file_keeps_its_mode(command, path, monkeypatch, unnamed):
+    monkeypatch.setattr(saving, "MAX_EMBEDDED_BYTES", 1000)
+    if not unnamed:
+        monkeypatch.setattr(saving, "_open_unnamed", lambda folder: None)
+    (output := path.with_name("out.onnx")).touch(0o600)
+    assert command("convert", path, "-o", output).exit_code == 0
+    assert [file.stat().st_mode & 0o777 for file in path.parent.glob("out*")] == [0o600] * 2
+
+
+def test_weight_files_can_be_mapped(tmp_path, monkeypatch):
+    monkeypatch.setattr(saving, "MAX_EMBEDDED_BYTES", 1000)
+    g = Graph()
+    x = g.input("x", g.noise(1))
+    model = g.model(*(g.Add(x, g.noise(size)) for size in (301, 303, 2**18 + 1, 305)))
+    expected = run(model, g.feeds)
+    saving.save(model, file := tmp_path / "m.onnx")
+    stored = onnx.load(file, load_external_data=False).graph.initializer
+    offsets = [onnx.external_data_helper.ExternalDataInfo(tensor).offset for tensor in stored]
+    assert offsets == [0, 4096, 65536, 65536 + 2**20 + 4096]
+    for actual, wanted in zip(run(onnx.load(file), g.feeds), expected, strict=True):
+        np.testing.assert_array_equal(actual, wanted)
+
+
+@pytest.mark.parametrize("written", [0, 1])
+def test_ctrl_c_leaves_no_file(command, path, monkeypatch, written):
+    calls = iter(range(2))
+
+    def interrupt(file):
+        if next(calls) == written:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(saving, "MAX_EMBEDDED_BYTES", 1000)
+    monkeypatch.setattr(os, "fsync", interrupt)
+    result = command("convert", path, "-o", path.with_name("out.onnx"), "--no-check")
+    assert result.exit_code == 128 + signal.SIGINT and list(path.parent.iterdir()) == [path]
+
+
+def test_a_bug_does_not_read_as_a_difference(command, path, monkeypatch):
+    monkeypatch.setattr(verification, "verify", lambda *files, **options: {}["key"])
+    result = command("verify", path, path)
+    assert result.exit_code == 2 and "a fault in dcnops" in result.stderr
+
+
+def test_a_closed_pipe_does_not_read_as_a_difference(path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "dcnops", "verify", path, path]
+    result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (result.returncode, result.stderr) == (141, b"")
+
+
+@pytest.mark.parametrize(
+    ("op_type", "domain", "message"),
+    [
+        ("MMCVRoIAlign", "mmcv", "no mmcv::MMCVRoIAlign, for node 'MMCVRoIAlign1'"),
+        ("DCNv9", "custom.op.dcn", "DCNv9"),
+        ("Not", "", "cannot load the model"),
+    ],
+)
+def test_convert_refuses_a_result_that_cannot_run(command, tmp_path, op_type, domain, message):
+    layer = Convolution(g := Graph())
+    onnx.save(g.model(g.node(op_type, [layer.standard()], {}, domain)), file := tmp_path / "m.onnx")
+    result = command("convert", file, "-o", output := tmp_path / "out.onnx")
+    assert result.exit_code == 2 and message in result.stderr and not output.exists()
+    assert command("convert", file, "-o", output, "--no-check").exit_code == 0
+    if domain:
+        with pytest.warns(RuntimeWarning, match=f"lacks {domain}::{op_type}"):
+            dcnops.convert(file)
+
+
+def test_standard_operators_may_be_for_another_host(command, path, monkeypatch):
+    kernels = {key: v for key, v in dcnops.running.cpu_kernels().items() if key[1] != "DeformConv"}
+    monkeypatch.setattr(dcnops.running, "cpu_kernels", lambda: kernels)
+    result = command("convert", path, "-o", f"{path}2", "--target", "standard")
+    assert result.exit_code == 0 and "for other hosts" in result.stderr
+
+
+def test_a_namesake_is_left_to_its_own_library(command, tmp_path):
+    layer = Convolution(g := Graph())
+    onnx.save(g.model(g.node("Swish", [layer.standard(), 1.5], {}, "other")), tmp_path / "m.onnx")
+    result = command("convert", tmp_path / "m.onnx", "-o", tmp_path / "out.onnx")
+    assert result.exit_code == 0 and "needs another project's library" in result.stderr
