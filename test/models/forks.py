@@ -3,6 +3,8 @@
 An operator that is a CUDA extension there raises here, so a test passes only if swap replaced it.
 """
 
+from functools import partial
+
 import torch
 import torchvision
 from torch import nn
@@ -104,6 +106,22 @@ class ModulatedDeformConv2dFunction(Function):
         _needs_cuda()
 
 
+class _DeformConv(Function):
+    @staticmethod
+    def forward(
+        ctx, input, offset, weight, stride, padding, dilation, groups, deformable_groups, step=64
+    ):
+        _needs_cuda()
+
+
+class _ModulatedDeformConv(Function):
+    @staticmethod
+    def forward(
+        ctx, input, offset, mask, weight, bias, stride, padding, dilation, groups, deformable_groups
+    ):
+        _needs_cuda()
+
+
 class _DCNv2(Function):
     @staticmethod
     def forward(
@@ -187,6 +205,36 @@ class MmcvConvV2(_Conv):
         return modulated_deform_conv2d(*self.tensors(x), 2, 1, 1, 1, 2)
 
 
+class Detectron2ConvV1(_Conv):
+    per_tap = 2
+
+    def forward(self, x):
+        return _DeformConv.apply(x, self.conv_offset(x), self.weight, 2, 1, 1, 1, 2)
+
+
+class Detectron2ConvV2(_Conv):
+    def forward(self, x):
+        return _ModulatedDeformConv.apply(*self.tensors(x), 2, 1, 1, 1, 2)
+
+
+class AttributeConv(_Conv):
+    def __init__(self):
+        super().__init__()
+        self.operator = partial(torchvision.ops.deform_conv2d, stride=2, padding=1)
+
+    def forward(self, x):
+        x, offset, mask, weight, bias = self.tensors(x)
+        return self.operator(x, offset, weight, bias, mask=mask)
+
+
+class DyHeadConv(_Conv):
+    """Samples the next, smaller level with this level's offsets."""
+
+    def forward(self, x):
+        x, *rest = self.tensors(x)
+        return modulated_deform_conv2d(x[:, :, ::2, ::2], *rest, 2, 1, 1, 1, 2)
+
+
 class CenterNetConv(_Conv):
     def forward(self, x):
         return dcn_v2_conv(*self.tensors(x), (2, 2), (1, 1), (1, 1), 2)
@@ -246,3 +294,58 @@ class FlashAttention(Attention):
     def sample(self, value, shapes, starts, where, logits):
         rows = torch.cat([where.flatten(3), logits], 3)
         return FlashDeformAttnFunction.apply(value, shapes, starts, rows, 64, 3)
+
+
+def sample_levels(levels, shapes, where, shares, points, align_corners=False):
+    """Attention over levels of [N,M,D,H*W], with `where` as [N,Q,M,S,2]."""
+    grids = (2 * where - 1).transpose(1, 2).flatten(0, 1).split(points, 2)
+    samples = [
+        grid_sample(level.flatten(0, 1).unflatten(2, [*shape]), grid, align_corners=align_corners)
+        for level, shape, grid in zip(levels, shapes, grids, strict=True)
+    ]
+    sums = (torch.cat(samples, 3) * shares.transpose(1, 2).flatten(0, 1).unsqueeze(1)).sum(3)
+    return sums.reshape(len(where), -1, where.shape[1]).transpose(1, 2)
+
+
+def ms_deform_attn_core_pytorch(
+    value, value_spatial_shapes, sampling_locations, attention_weights, value_spatial_shapes_hw=None
+):
+    """RF-DETR's: Deformable DETR's name, but value is [N,M,D,T] and the weights [N,Q,M,L*P]."""
+    shapes = value_spatial_shapes_hw or value_spatial_shapes.tolist()
+    levels = value.split([height * width for height, width in shapes], 3)
+    where, points = sampling_locations.flatten(3, 4), sampling_locations.shape[4]
+    return sample_levels(levels, shapes, where, attention_weights, points)
+
+
+class RfDetrAttention(Attention):
+    """With as many heads as channels, the shapes do not show the layout."""
+
+    def sample(self, value, shapes, starts, where, logits):
+        planes = value.permute(0, 2, 3, 1)
+        return ms_deform_attn_core_pytorch(planes, shapes, where, logits.softmax(3))
+
+
+def deformable_attention_core_func_v2(
+    value,
+    value_spatial_shapes,
+    sampling_locations,
+    attention_weights,
+    num_points_list,
+    method="default",
+):
+    """D-FINE's, whose value is split into levels already."""
+    if method == "discrete":
+        sampling_locations = sampling_locations.round()
+    tensors = value, value_spatial_shapes, sampling_locations, attention_weights
+    return sample_levels(*tensors, num_points_list)
+
+
+class DFineAttention(Attention):
+    def __init__(self, method="default"):
+        super().__init__()
+        self.method = method
+        self.core = partial(deformable_attention_core_func_v2, method=method)
+
+    def sample(self, value, shapes, starts, where, logits):
+        levels = value.permute(0, 2, 3, 1).split(shapes.prod(1).tolist(), 3)
+        return self.core(levels, shapes.tolist(), where.flatten(3, 4), logits.softmax(3), [3, 3])

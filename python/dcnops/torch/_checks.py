@@ -1,14 +1,16 @@
-"""Argument checks that hold in eager mode and under both exporters."""
+"""Reads shapes and settings as plain numbers, in eager mode and under both exporters."""
 
-import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
-IntOrPair = int | Sequence[int]
-Pair = tuple[int, int]
+from dcnops.native import rules
+from dcnops.native.library import PRECISIONS
+
+Result = TypeVar("Result")
 
 
 @contextmanager
@@ -25,35 +27,21 @@ def untraced() -> Iterator[None]:
         torch._C._set_tracing_state(trace)
 
 
-def sizes(name: str, tensor: Tensor, *ranks: int) -> list[int]:
-    """The shape as integers (a trace would give tensors), if it has one of the ranks."""
-    with untraced():
-        shape = list(tensor.shape)
-    if ranks and len(shape) not in ranks:
-        wanted = " or ".join(map(str, ranks))
-        raise ValueError(f"{name} must have {wanted} dimensions, but has shape {shape}")
-    return shape
-
-
-def expect_shape(name: str, tensor: Tensor, expected: list[int]) -> None:
-    actual = sizes(name, tensor)
-    if actual != expected:
-        raise ValueError(f"{name} must have shape {expected}, but has {actual}")
-
-
-def quotient(what: str, total: int, by_what: str, divisor: int) -> int:
-    if divisor < 1 or total < 1 or total % divisor:
-        raise ValueError(f"{what} ({total}) must be a positive multiple of {by_what} ({divisor})")
-    return int(total // divisor)
-
-
-def pair(name: str, value: IntOrPair, least: int) -> Pair:
-    """(height, width) from one number or two."""
-    try:
+def on_shapes(
+    rule: Callable[..., Result], tensors: tuple[Tensor | None, ...], *rest: Any
+) -> Result:
+    """Calls `rule` with the tensors' shapes as integers, where a trace would give tensors."""
+    if torch.jit.is_tracing():
         with untraced():
-            values = [*map(operator.index, value if isinstance(value, Sequence) else [value])]
-    except TypeError:
-        values = []
-    if len(values) not in (1, 2) or min(values) < least:
-        raise ValueError(f"{name} must be one or two integers of at least {least}, not {value!r}")
-    return values[0], values[-1]
+            return on_shapes(rule, tensors, *rest)
+    return rule(*[None if tensor is None else tensor.shape for tensor in tensors], *rest)
+
+
+def sizes(name: str, tensor: Tensor, *ranks: int) -> list[int]:
+    """The shape, if it has one of the ranks."""
+    shape: list[int] = on_shapes(list, (tensor,))
+    return list(rules.ranked(name, shape, *ranks)) if ranks else shape
+
+
+def check_precision(precision: str) -> str:
+    return rules.one_of("precision", precision, PRECISIONS)

@@ -7,8 +7,10 @@ import torchvision  # noqa: F401  Registers its operators.
 from torch import Tensor
 from torch.nn.functional import grid_sample
 
+from dcnops.native import rules
+from dcnops.native.rules import Window
+
 from ._checks import sizes
-from ._window import Window
 
 # Looked up once, because a swapped module points this name back at dcnops while it runs.
 TORCHVISION_KERNEL = torch.ops.torchvision.deform_conv2d
@@ -47,7 +49,6 @@ def dcn_v3(
     x: Tensor,
     offset: Tensor,
     mask: Tensor,
-    *,
     window: Window,
     offset_scale: float,
     remove_center: bool,
@@ -56,13 +57,14 @@ def dcn_v3(
     """offset is [N,Ho,Wo,G,P,2] and mask is [N,Ho,Wo,G,P]."""
     batch, rows, columns, groups, _ = mask.shape
     center = (window.kernel[0] // 2, window.kernel[1] // 2)
-    taps = [(i, j) for j in range(window.kernel[1]) for i in range(window.kernel[0])]
+    points = [(i, j) for j in range(window.kernel[1]) for i in range(window.kernel[0])]
     if remove_center:
-        taps.remove(center)
+        points.remove(center)
 
     def coordinate(axis: int, pixels: Tensor) -> Tensor:
         half = window.reach(axis) // 2
-        spread = torch.stack([x.new_full((), t[axis] * window.dilation[axis] - half) for t in taps])
+        steps = [point[axis] * window.dilation[axis] - half for point in points]
+        spread = torch.stack([x.new_full((), step) for step in steps])
         origin = pixels * window.stride[axis] + (half - window.padding[axis] + 0.5)
         return (origin + offset_scale * (spread + offset[..., 1 - axis])) / x.shape[1 + axis]
 
@@ -102,6 +104,28 @@ def attention(
     return sum(parts[1:], parts[0]).flatten(2)
 
 
+def locations(
+    offsets: Tensor, references: Tensor, shapes: Tensor, points: Sequence[int], box_scale: float
+) -> Tensor:
+    """Attention's, from offsets of [N,Q,M,L,P,2] or [N,Q,M,S,2], in their shape."""
+    is_split = len(sizes("sampling_offsets", offsets)) == 6
+
+    def for_each_point(rows: Tensor, axis: int) -> Tensor:
+        """`rows` has one for each level along `axis`, or one for all."""
+        if is_split:
+            return rows.unsqueeze(axis + 1)
+        if sizes("rows", rows)[axis] == 1:
+            return rows
+        levels = zip(rows.split(1, axis), points, strict=True)
+        return torch.cat([row for row, count in levels for _ in range(count)], axis)
+
+    anchors = for_each_point(references.unsqueeze(2), 3)
+    if sizes("reference_points", references)[3] == 2:
+        return anchors + offsets / for_each_point(shapes.flip(1).to(offsets.dtype), 0)
+    scales = offsets.new_tensor([[box_scale / count] for count in points])
+    return anchors[..., :2] + offsets * anchors[..., 2:] * for_each_point(scales, 0)
+
+
 def swish(x: Tensor, *, alpha: float) -> Tensor:
     gate = torch.sigmoid(alpha * x)
     return x.masked_fill(gate == 0, 0) * gate  # Or else an infinity times 0 would give NaN.
@@ -109,10 +133,11 @@ def swish(x: Tensor, *, alpha: float) -> Tensor:
 
 def _level(value: Tensor, start: int, height: int, width: int) -> Tensor:
     tokens = sizes("value", value)[1]
-    if min(height, width) < 1 or not 0 <= start <= tokens - height * width:
-        raise ValueError(
-            f"a level of {height}x{width} from token {start} does not fit value's {tokens} tokens"
-        )
+    if torch.compiler.is_compiling():  # The numbers are symbols, and are checked as the graph runs.
+        for condition in (height > 0, width > 0, start >= 0, start + height * width <= tokens):
+            torch._check(condition)
+    else:
+        rules.level(height, width, start, tokens)
     return value.narrow(1, start, height * width).unflatten(1, (height, width))
 
 

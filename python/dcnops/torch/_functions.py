@@ -1,17 +1,19 @@
 """The operators as functions: each checks its arguments and describes its ONNX node."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
 
+from dcnops.native import rules
+from dcnops.native.rules import IntOrPair, Window
+
 from . import _compute
-from ._checks import IntOrPair, expect_shape, quotient, sizes
+from ._checks import check_precision, on_shapes, sizes
+from ._native import flat
 from ._node import Node
-from ._window import Window
 
 SpatialShapes: TypeAlias = Tensor | Sequence[Sequence[int]]
 
@@ -25,31 +27,30 @@ def deform_conv2d(
     padding: IntOrPair = 0,
     dilation: IntOrPair = 1,
     mask: Tensor | None = None,
+    *,
+    precision: str = "full",
 ) -> Tensor:
     """DCNv2, or DCNv1 without a mask, with the arguments of torchvision.ops.deform_conv2d.
 
     input is [N,C,H,W], offset [N,OG*K*2,Ho,Wo] as (dy, dx) and mask [N,OG*K,Ho,Wo]. The numbers
-    of groups and of offset groups follow from the shapes.
+    of groups and of offset groups follow from the shapes. `precision` may be bits16 or bits8, which
+    permit narrower and faster products.
     """
-    batch, channels, height, width = sizes("input", input, 4)
-    outputs, group_channels, *kernel = sizes("weight", weight, 4)
-    window = Window.of(kernel, stride, padding, dilation)
-    groups = quotient("input's channels", channels, "weight's second extent", group_channels)
-    offset_groups = quotient(
-        "offset's channels", sizes("offset", offset, 4)[1], "twice the taps", 2 * window.taps
-    )
-    quotient("input's channels", channels, "the offset groups", offset_groups)
-    quotient("weight's first extent", outputs, "the groups", groups)
-    size = window.output_size(height, width)
-    expect_shape("offset", offset, [batch, offset_groups * window.taps * 2, *size])
-    if mask is not None:
-        expect_shape("mask", mask, [batch, offset_groups * window.taps, *size])
-    if bias is not None:
-        expect_shape("bias", bias, [outputs])
+    check_precision(precision)
+    tensors = (input, offset, mask, weight, bias)
+    window, groups, offset_groups = on_shapes(rules.convolution, tensors, stride, padding, dilation)
+    outputs = sizes("weight", weight)[0]
 
-    compute = partial(
-        _compute.deform_conv, window=window, groups=groups, offset_groups=offset_groups
-    )
+    def in_order(x: Tensor, offset: Tensor, *rest: Tensor) -> tuple[Tensor | None, ...]:
+        """All five, from those that the node has."""
+        return x, offset, *[None] * (mask is None), *rest, *[None] * (bias is None)
+
+    def native(*inputs: Tensor) -> Tensor:
+        # torchvision's output is contiguous, and models count on it unless they were converted.
+        channels_last = _is_channels_last(input) and _is_channels_last(weight)
+        settings = (flat(window), precision, channels_last)
+        return torch.ops.dcnops.deform_conv2d.default(*in_order(*inputs), *settings)
+
     node = Node(
         "DeformableConv" if mask is None else "DCNv2",
         {
@@ -59,11 +60,20 @@ def deform_conv2d(
             "dilations": [*window.dilation],
             "group": groups,
             "offset_group": offset_groups,
+            **({} if precision == "full" else {"precision": precision}),
         },
-        (lambda x, offset, *rest: compute(x, offset, None, *rest)) if mask is None else compute,
+        lambda *inputs: _compute.deform_conv(
+            *in_order(*inputs), window=window, groups=groups, offset_groups=offset_groups
+        ),
+        native,
         lambda x, offset, *_: (x[0], outputs, offset[2], offset[3]),
     )
-    return node(*(tensor for tensor in (input, offset, mask, weight, bias) if tensor is not None))
+    return node(*[tensor for tensor in tensors if tensor is not None])
+
+
+def _is_channels_last(tensor: Tensor) -> bool:
+    """By the strides, which also tell a converted 1x1 kernel from a contiguous one."""
+    return bool(tensor.stride(1) == 1 and tensor.stride(3) != 1)
 
 
 def dcn_v3(
@@ -85,18 +95,8 @@ def dcn_v3(
     input is [N,H,W,C], offset [N,Ho,Wo,G*P*2] as (dx, dy) and mask [N,Ho,Wo,G*P]. The P points run
     down the kernel's columns. `softmax` normalises each group's mask first.
     """
-    window = Window.of(kernel_size, stride, padding, dilation)
-    points, pixels = _points_and_pixels(input, window, remove_center)
-    expect_shape("offset", offset, [*pixels, groups * points * 2])
-    expect_shape("mask", mask, [*pixels, groups * points])
-
-    def unpack(offset: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
-        return offset.unflatten(3, (groups, points, 2)), mask.unflatten(3, (groups, points))
-
-    node = _grouped_node(
-        "DCNv3", unpack, input, window, groups, offset_scale, remove_center, softmax
-    )
-    return node(input, offset, mask)
+    window = on_shapes(rules.window, (), kernel_size, stride, padding, dilation)
+    return _aggregate(input, offset, mask, window, groups, offset_scale, remove_center, softmax)
 
 
 def dcn_v4(
@@ -117,70 +117,61 @@ def dcn_v4(
     offset_mask is [N,Ho,Wo,L]. Each group holds its 2P offsets and then its P weights. Whatever
     follows the last group is padding.
     """
-    window = Window.of(kernel_size, stride, padding, dilation)
-    points, pixels = _points_and_pixels(input, window, remove_center)
-    used = groups * points * 3
-    row = sizes("offset_mask", offset_mask, 4)[3]
-    if row < used:
-        raise ValueError(f"offset_mask must have at least {used} channels, but has {row}")
-    expect_shape("offset_mask", offset_mask, [*pixels, row])
-
-    def unpack(offset_mask: Tensor) -> tuple[Tensor, Tensor]:
-        rows = offset_mask[..., :used].unflatten(3, (groups, points * 3))
-        return rows[..., : points * 2].unflatten(4, (points, 2)), rows[..., points * 2 :]
-
-    node = _grouped_node(
-        "DCNv4", unpack, input, window, groups, offset_scale, remove_center, softmax
-    )
-    return node(input, offset_mask)
+    window = on_shapes(rules.window, (), kernel_size, stride, padding, dilation)
+    settings = (window, groups, offset_scale, remove_center, softmax)
+    return _aggregate(input, offset_mask, None, *settings)
 
 
-def _points_and_pixels(input: Tensor, window: Window, remove_center: bool) -> tuple[int, list[int]]:
-    batch, height, width, _ = sizes("input", input, 4)
-    points = window.taps - bool(remove_center)
-    if points == 0:
-        raise ValueError("remove_center leaves a 1x1 kernel with no points")
-    return points, [batch, *window.output_size(height, width)]
-
-
-def _grouped_node(
-    op_type: str,
-    unpack: Callable[..., tuple[Tensor, Tensor]],
+def _aggregate(
     input: Tensor,
+    offset: Tensor,
+    mask: Tensor | None,
     window: Window,
     groups: int,
     offset_scale: float,
     remove_center: bool,
     softmax: bool,
-) -> Node:
+) -> Tensor:
+    """DCNv3, or DCNv4 without a mask."""
+    points = on_shapes(rules.aggregation, (input, offset, mask), window, groups, remove_center)
     channels = sizes("input", input)[3]
-    geometry = {
-        "kernel": window.kernel,
-        "stride": window.stride,
-        "pad": window.padding,
-        "dilation": window.dilation,
-    }
-    return Node(
-        op_type,
+
+    def compute(x: Tensor, offset: Tensor, mask: Tensor | None = None) -> Tensor:
+        if mask is None:
+            rows = offset[..., : groups * points * 3].unflatten(3, (groups, points * 3))
+            offset, mask = (
+                rows[..., : points * 2].unflatten(4, (points, 2)),
+                rows[..., points * 2 :],
+            )
+        else:
+            offset, mask = (
+                offset.unflatten(3, (groups, points, 2)),
+                mask.unflatten(3, (groups, points)),
+            )
+        return _compute.dcn_v3(x, offset, mask, window, offset_scale, remove_center, softmax)
+
+    def native(x: Tensor, offset: Tensor, mask: Tensor | None = None) -> Tensor:
+        kernel = torch.ops.dcnops.dcn_v4 if mask is None else torch.ops.dcnops.dcn_v3
+        settings = (int(groups), float(offset_scale), bool(remove_center), bool(softmax))
+        return kernel.default(x, offset, mask, flat(window), *settings)
+
+    geometry = list(zip(("kernel", "stride", "pad", "dilation"), window, strict=True))
+    node = Node(
+        "DCNv4" if mask is None else "DCNv3",
         {
-            **{f"{name}_h": height for name, (height, _) in geometry.items()},
-            **{f"{name}_w": width for name, (_, width) in geometry.items()},
+            **{f"{name}_h": height for name, (height, _) in geometry},
+            **{f"{name}_w": width for name, (_, width) in geometry},
             "group": int(groups),
-            "group_channels": quotient("input's channels", channels, "groups", groups),
+            "group_channels": int(channels // groups),
             "offset_scale": float(offset_scale),
             "remove_center": int(remove_center),
             "softmax": int(softmax),
         },
-        lambda x, *packed: _compute.dcn_v3(
-            x,
-            *unpack(*packed),
-            window=window,
-            offset_scale=offset_scale,
-            remove_center=remove_center,
-            softmax=softmax,
-        ),
+        compute,
+        native,
         lambda x, offset, *_: (x[0], offset[1], offset[2], channels),
     )
+    return node(input, offset) if mask is None else node(input, offset, mask)
 
 
 def deformable_attention(
@@ -200,48 +191,88 @@ def deformable_attention(
     [N,Q,M,L,P], or [N,Q,M,S,2] with weights [N,Q,M,S], where `points` gives each level's share of
     S (by default, equal ones). `softmax` normalises each head's weights first.
     """
-    batch, _, heads, head_channels = sizes("value", value, 4)
-    spatial_shapes = shapes_tensor(spatial_shapes, value.device)
-    levels = int(sizes("spatial_shapes", spatial_shapes, 2)[0])
-    expect_shape("spatial_shapes", spatial_shapes, [levels, 2])
-    if level_start_index is None:
-        areas = spatial_shapes[:, 0] * spatial_shapes[:, 1]
-        level_start_index = areas.cumsum(0, dtype=areas.dtype) - areas
-    expect_shape("level_start_index", level_start_index, [levels])
-    _, queries, _, *samples, _ = sizes("sampling_locations", sampling_locations, 5, 6)
-    if len(samples) == 2:
-        if points is not None:
-            raise ValueError("points needs sampling_locations of shape [N,Q,M,S,2]")
-        samples[0] = levels
-    expect_shape("sampling_locations", sampling_locations, [batch, queries, heads, *samples, 2])
-    expect_shape("attention_weights", attention_weights, [batch, queries, heads, *samples])
+    tensors = (sampling_locations, attention_weights, None)
+    return _attend(value, spatial_shapes, level_start_index, *tensors, points, softmax, 0.0)
 
-    total = math.prod(samples)
-    if points is None:
-        points = [quotient("the points per head", total, "the levels", levels)] * levels
-    elif len(points) != levels or sum(points) != total or min(points) < 1:
-        raise ValueError(f"points must be {levels} positive counts that sum to {total}: {points}")
-    attributes: dict[str, int | float | list[int]] = {"softmax": int(softmax)}
-    if len(samples) == 1:
-        attributes["points"] = [int(count) for count in points]
 
+def deformable_attention_from_offsets(
+    value: Tensor,
+    spatial_shapes: SpatialShapes,
+    level_start_index: Tensor | None,
+    sampling_offsets: Tensor,
+    attention_weights: Tensor,
+    reference_points: Tensor,
+    *,
+    points: Sequence[int] | None = None,
+    softmax: bool = False,
+    box_scale: float = 0.5,
+) -> Tensor:
+    """`deformable_attention`, which works out the locations itself.
+
+    reference_points is [N or 1, Q, L or 1, 2 or 4]. From a point (x, y), a location is
+    point + offset / (W, H) of its level. From a box (x, y, w, h), it is
+    (x, y) + offset * (w, h) * box_scale / the level's points.
+    """
+    tensors = (sampling_offsets, attention_weights, reference_points)
+    return _attend(value, spatial_shapes, level_start_index, *tensors, points, softmax, box_scale)
+
+
+def _attend(
+    value: Tensor,
+    spatial_shapes: SpatialShapes,
+    starts: Tensor | None,
+    locations: Tensor,
+    weights: Tensor,
+    references: Tensor | None,
+    points: Sequence[int] | None,
+    softmax: bool,
+    box_scale: float,
+) -> Tensor:
+    """With references, the locations are offsets."""
+    shapes = shapes_tensor(spatial_shapes, value.device)
+    tensors = (value, shapes, starts, locations, weights, references)
+    counts = on_shapes(rules.attention, tensors, points)
+    if starts is None:
+        areas = shapes[:, 0] * shapes[:, 1]
+        starts = areas.cumsum(0, dtype=areas.dtype) - areas
+    _, _, heads, head_channels = sizes("value", value)
+
+    def compute(*inputs: Tensor) -> Tensor:
+        value, shapes, starts, where, weights = inputs[:5]
+        if references is not None:
+            where = _compute.locations(where, inputs[5], shapes, counts, box_scale)
+        tensors = (value, shapes, starts, where, weights)
+        return _compute.attention(*tensors, points=counts, softmax=softmax)
+
+    def native(*inputs: Tensor) -> Tensor:
+        value, shapes, starts, where, weights, anchors = (*inputs, None)[:6]
+        tensors = (value, where, weights, anchors, shapes, starts)
+        settings = (counts, bool(softmax), float(box_scale))
+        return torch.ops.dcnops.deformable_attention.default(*tensors, *settings)
+
+    attributes: dict[str, Any] = {"softmax": int(softmax)}
+    if len(sizes("locations", locations)) == 5:
+        attributes["points"] = counts
+    if references is not None and sizes("reference_points", references)[3] == 4:
+        attributes["box_scale"] = float(box_scale)
     node = Node(
-        "DeformableAttention",
+        "DeformableAttention" if references is None else "DeformableAttentionFromOffsets",
         attributes,
-        partial(_compute.attention, points=points, softmax=softmax),
-        lambda value, _shapes, _starts, locations, _: (
-            value[0],
-            locations[1],
-            heads * head_channels,
-        ),
+        compute,
+        native,
+        lambda value, _shapes, _starts, where, *_: (value[0], where[1], heads * head_channels),
+        indices=(1, 2),
     )
-    return node(value, spatial_shapes, level_start_index, sampling_locations, attention_weights)
+    inputs = (value, shapes, starts, locations, weights)
+    return node(*inputs) if references is None else node(*inputs, references)
 
 
 def shapes_tensor(spatial_shapes: SpatialShapes, device: torch.device) -> Tensor:
     """[L,2] from (H, W) pairs, in a way that keeps traced and symbolic extents dynamic."""
     if isinstance(spatial_shapes, Tensor):
         return spatial_shapes
+    if not torch.jit.is_tracing() and not torch.compiler.is_compiling():
+        return torch.tensor([[*map(int, level)] for level in spatial_shapes], device=device)
 
     def scalar(size: int | Tensor) -> Tensor:
         return size if isinstance(size, Tensor) else torch.scalar_tensor(size, dtype=torch.int64)
@@ -251,5 +282,11 @@ def shapes_tensor(spatial_shapes: SpatialShapes, device: torch.device) -> Tensor
 
 def swish(input: Tensor, alpha: float = 1.0) -> Tensor:
     """input * sigmoid(alpha * input)."""
-    node = Node("Swish", {"alpha": float(alpha)}, partial(_compute.swish, alpha=alpha), lambda x: x)
+    node = Node(
+        "Swish",
+        {"alpha": float(alpha)},
+        partial(_compute.swish, alpha=alpha),
+        lambda x: torch.ops.dcnops.swish.default(x, float(alpha)),
+        lambda x: x,
+    )
     return node(input)

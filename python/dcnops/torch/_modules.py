@@ -9,32 +9,63 @@ import torchvision
 from torch import Tensor, nn
 from torchvision.ops import Permute
 
-from ._checks import IntOrPair, quotient, sizes
+from dcnops.native.rules import IntOrPair, one_of, quotient
+
+from . import _compute
+from ._checks import check_precision, sizes
 from ._functions import (
     SpatialShapes,
     dcn_v3,
     dcn_v4,
     deform_conv2d,
     deformable_attention,
+    deformable_attention_from_offsets,
     shapes_tensor,
     swish,
 )
+from ._older_keys import rename_in_parents_of, rename_older_keys
 
 
 class DeformConv2d(torchvision.ops.DeformConv2d):
     """torchvision's layer: the caller gives the offset and, for DCNv2, the mask."""
 
+    precision = "full"  # for the layers that were pickled without one
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: IntOrPair,
+        stride: IntOrPair = 1,
+        padding: IntOrPair = 0,
+        dilation: IntOrPair = 1,
+        groups: int = 1,
+        bias: bool = True,
+        *,
+        precision: str = "full",
+    ) -> None:
+        window = (kernel_size, stride, padding, dilation)
+        super().__init__(in_channels, out_channels, *window, groups, bias)
+        self.precision = check_precision(precision)
+
     def forward(self, input: Tensor, offset: Tensor, mask: Tensor | None = None) -> Tensor:
-        return deform_conv2d(
-            input, offset, self.weight, self.bias, self.stride, self.padding, self.dilation, mask
-        )
+        tensors = (input, offset, self.weight, self.bias)
+        window = (self.stride, self.padding, self.dilation)
+        return deform_conv2d(*tensors, *window, mask, precision=self.precision)
 
 
 class _SelfSteeredConv(DeformConv2d):
-    """Predicts its offsets with `conv_offset`, which starts at zero."""
+    """Predicts its offsets with `conv_offset`, which starts at zero.
 
-    _values_per_tap: int
+    `deformable_groups` is mmcv's older name for `deform_groups`, and `im2col_step` tunes its CUDA
+    kernel.
+    """
+
+    _values_per_point: int
     _has_bias_by_default: bool
+    # mmcv's ConvModule reads these from its convolution.
+    transposed = False
+    output_padding = (0,)
 
     def __init__(
         self,
@@ -46,26 +77,51 @@ class _SelfSteeredConv(DeformConv2d):
         dilation: IntOrPair = 1,
         groups: int = 1,
         deform_groups: int = 1,
-        bias: bool | None = None,
+        bias: bool | str | None = None,
+        im2col_step: int = 32,
+        *,
+        deformable_groups: int | None = None,
+        precision: str = "full",
     ) -> None:
         window = (kernel_size, stride, padding, dilation)
-        bias = self._has_bias_by_default if bias is None else bias
-        super().__init__(in_channels, out_channels, *window, groups, bias)
+        bias = self._has_bias_by_default if bias is None else bool(bias)
+        super().__init__(in_channels, out_channels, *window, groups, bias, precision=precision)
+        if deformable_groups is not None:
+            if deform_groups not in (1, deformable_groups):
+                raise ValueError(
+                    f"{deform_groups=} contradicts its other name, {deformable_groups=}"
+                )
+            deform_groups = deformable_groups
         quotient("in_channels", in_channels, "deform_groups", deform_groups)
         self.deform_groups = deform_groups
-        taps = deform_groups * math.prod(self.kernel_size)
-        self.conv_offset = nn.Conv2d(in_channels, taps * self._values_per_tap, *window)
+        points = deform_groups * math.prod(self.kernel_size)
+        self.conv_offset = nn.Conv2d(in_channels, points * self._values_per_point, *window)
+        self.init_offset()
+
+    # mmcv's and MMDetection's models call these two by name.
+    def init_offset(self) -> None:
         _zero(self.conv_offset)
+
+    def init_weights(self) -> None:
+        self.reset_parameters()
+        self.init_offset()
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+        rename_older_keys(state, prefix)
+        super()._load_from_state_dict(state, prefix, *rest)
 
     def _predict(self, input: Tensor) -> Tensor:
         _expect_channels(input, "N,C,H,W", self.in_channels)
         return self.conv_offset(input)
 
 
+rename_in_parents_of(_SelfSteeredConv)
+
+
 class DCNv1(_SelfSteeredConv):
     """A drop-in for nn.Conv2d, as mmcv's DeformConv2dPack. No bias by default."""
 
-    _values_per_tap = 2
+    _values_per_point = 2
     _has_bias_by_default = False
 
     def forward(self, input: Tensor) -> Tensor:  # type: ignore[override]
@@ -75,12 +131,12 @@ class DCNv1(_SelfSteeredConv):
 class DCNv2(_SelfSteeredConv):
     """A drop-in for nn.Conv2d, as mmcv's ModulatedDeformConv2dPack. A bias by default."""
 
-    _values_per_tap = 3
+    _values_per_point = 3
     _has_bias_by_default = True
 
     def forward(self, input: Tensor) -> Tensor:  # type: ignore[override]
-        taps = self.conv_offset.out_channels // 3
-        offset, logits = self._predict(input).split([2 * taps, taps], 1)
+        points = self.conv_offset.out_channels // 3
+        offset, logits = self._predict(input).split([2 * points, points], 1)
         return super().forward(input, offset, logits.sigmoid())
 
 
@@ -294,22 +350,20 @@ class DeformableAttention(nn.Module):
         shapes = shapes_tensor(input_spatial_shapes, value.device)
         samples = (self.n_heads, self.n_levels, self.n_points)
         offsets = _split_channels(self.sampling_offsets(query), *samples, 2)
-        anchors = reference_points.unsqueeze(2).unsqueeze(4)
-        match sizes("reference_points", reference_points, 4):
-            case [*_, 2]:
-                locations = anchors + offsets / shapes.flip(1).unsqueeze(1).to(offsets.dtype)
-            case [*_, 4]:
-                locations = anchors[..., :2] + offsets * anchors[..., 2:] / (2 * self.n_points)
-            case other:
-                raise ValueError(f"reference_points must end in 2 or 4 values, not shape {other}")
-        sampled = deformable_attention(
-            _split_channels(value, self.n_heads, self.head_channels),
-            shapes,
-            input_level_start_index,
-            locations,
-            _split_channels(self.attention_weights(query), *samples),
-            softmax=True,
-        )
+        logits = _split_channels(self.attention_weights(query), *samples)
+        heads = _split_channels(value, self.n_heads, self.head_channels)
+        levels = (heads, shapes, input_level_start_index)
+        if (width := sizes("reference_points", reference_points, 4)[3]) not in (2, 4):
+            raise ValueError(f"reference_points must end in 2 or 4 values, not {width}")
+        if torch.onnx.is_in_onnx_export():
+            # As the node that every release of the plug-in runs. `convert` folds the arithmetic.
+            points = [self.n_points] * self.n_levels
+            where = _compute.locations(offsets, reference_points, shapes, points, box_scale=0.5)
+            sampled = deformable_attention(*levels, where, logits, softmax=True)
+        else:
+            anchors = reference_points.expand(-1, query.shape[1], -1, -1)
+            tensors = (*levels, offsets, logits, anchors)
+            sampled = deformable_attention_from_offsets(*tensors, softmax=True)
         return self.output_proj(sampled)
 
 
@@ -340,9 +394,7 @@ def _depthwise(channels: int, kernel_size: int) -> nn.Conv2d:
 
 
 def _choose(argument: str, name: str, choices: dict[str, nn.Module]) -> nn.Module:
-    if name not in choices:
-        raise ValueError(f"{argument} must be one of {', '.join(choices)}, not {name!r}")
-    return choices[name]
+    return choices[one_of(argument, name, [*choices])]
 
 
 def _zero(*layers: nn.Module) -> None:

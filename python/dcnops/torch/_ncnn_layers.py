@@ -7,6 +7,8 @@ from typing import Any
 
 from torch import Tensor
 
+from dcnops.native.library import PRECISIONS
+
 from ._node import Node
 
 _FLOAT32_TAG = struct.pack("<I", 0)
@@ -55,13 +57,15 @@ def _convolution(
 ) -> Layer:
     params = _window(*(attributes[k][:2] for k in ("kernel_shape", "dilations", "strides", "pads")))
     params |= {0: len(weight), 5: int(bias is not None), 6: weight.numel()}
-    groups = {7: attributes["group"], 8: attributes["offset_group"]}
+    ours = {7: attributes["group"], 8: attributes["offset_group"]}
+    if "precision" in attributes:
+        ours[22] = PRECISIONS.index(attributes["precision"])
     data = _FLOAT16_TAG + _bytes(weight, "<f2") if fp16 else _FLOAT32_TAG + _bytes(weight, "<f4")
     if bias is not None:
         data += _bytes(bias, "<f4")
-    if set(groups.values()) == {1}:  # Stock ncnn runs this one too.
+    if ours == {7: 1, 8: 1}:  # Stock ncnn runs this one too.
         return Layer("DeformableConv2D", params, range(blobs), data)
-    return Layer("dcnops.DeformConv", params | groups, range(blobs), data)
+    return Layer("dcnops.DeformConv", params | ours, range(blobs), data)
 
 
 def _aggregation(attributes: dict[str, Any]) -> dict[int, Any]:

@@ -1,5 +1,6 @@
-"""Runs an operator in PyTorch or, during an ONNX export, records it as one node."""
+"""Runs an operator, on our kernel or in PyTorch. During an ONNX export, records it as one node."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,25 +8,38 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from dcnops.native.library import Refused
+
+from . import _native
 from ._checks import untraced
 
 DOMAIN = "custom.op.dcn"
 OPSET = 1
 # TorchScript's exporter reads an attribute's type from the end of its name.
-_SUFFIXES = {int: "i", list: "i", float: "f"}
+_SUFFIXES = {int: "i", list: "i", float: "f", str: "s"}
+_LOG = logging.getLogger("dcnops.torch")
 
 
-@dataclass(frozen=True)
+def report_fallback(what: str, reason: str) -> None:
+    if not torch.compiler.is_dynamo_compiling():  # It would break the graph.
+        _LOG.info("%s does not run on dcnops's kernel: %s", what, reason)
+
+
+@dataclass
 class Node:
     """One use of an operator. Its output has the type of its first input."""
 
     op_type: str
-    attributes: dict[str, int | float | list[int]]
+    attributes: dict[str, int | float | str | list[int]]
     # The output's values, from the inputs in the node's order.
     compute: Callable[..., Tensor]
+    # The same, from our kernel.
+    native: Callable[..., Tensor]
     # The output's shape, from the inputs' shapes. It may pick extents but not calculate with
     # them, because TorchScript's exporter gives None for a dynamic one.
     shape: Callable[..., Sequence[Any]]
+    # Which inputs hold integers.
+    indices: tuple[int, ...] = ()
 
     def __call__(self, *inputs: Tensor) -> Tensor:
         dtype = inputs[0].dtype
@@ -50,6 +64,13 @@ class Node:
     def evaluate(self, *inputs: Tensor) -> Tensor:
         """Computes in at least float32, as the kernels do: 16 bits are too few for a coordinate."""
         dtype = inputs[0].dtype
+        reason = _native.obstacle([t for i, t in enumerate(inputs) if i not in self.indices])
+        if reason is None:
+            try:
+                return _cast(self.native(*map(_native.readable, inputs)), dtype)
+            except Refused as error:  # beyond the library's limits
+                reason = str(error)
+        report_fallback(self.op_type, reason)
         wide = torch.float64 if dtype == torch.float64 else torch.float32
         return _cast(self.compute(*(_cast(tensor, wide) for tensor in inputs)), dtype)
 

@@ -2,19 +2,21 @@
 
 import inspect
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 Namespace = dict[str, Any]
+Reference = tuple[Namespace, str]
 
 _LIBRARIES = sys.stdlib_module_names | {"dcnops", "numpy", "torch"}
 
 
-def references(module_class: type) -> Iterator[tuple[Namespace, str]]:
+def references(module_class: type, is_end: Callable[[object], object]) -> Iterator[Reference]:
     """Each (namespace, name) mentioned by `forward`, or by a method or function that it leads to.
 
-    Dotted names such as torchvision.ops.deform_conv2d are followed through their modules.
+    Dotted names such as torchvision.ops.deform_conv2d are followed through their modules. A
+    function for which `is_end` holds is not entered.
     """
     classes = module_class.__mro__
     pending = [vars(owner).get("forward") for owner in classes]
@@ -33,7 +35,8 @@ def references(module_class: type) -> Iterator[tuple[Namespace, str]]:
         pending += [vars(owner).get(name) for owner in classes for name in names]
         for namespace in _namespaces(function.__globals__, names):
             for name in names & namespace.keys():
-                pending.append(namespace[name])
+                if not is_end(namespace[name]):
+                    pending.append(namespace[name])
                 yield namespace, name
 
 

@@ -1,21 +1,37 @@
 """Stand-ins for other projects' operators: their signatures, computed by dcnops."""
 
-import inspect
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Sequence
 from functools import partial
-from types import BuiltinMethodType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor
-from torchvision.ops import deform_conv2d as torchvision_function
 
-from ._checks import IntOrPair, expect_shape, sizes, untraced
-from ._compute import TORCHVISION_KERNEL
+from dcnops.native import rules
+from dcnops.native.rules import IntOrPair
+
+from ._checks import on_shapes, sizes, untraced
 from ._functions import SpatialShapes, dcn_v3, dcn_v4, deform_conv2d, deformable_attention
 
+Operator = Callable[..., Any]
 
-def _torchvision_kernel(
+
+class _Running(threading.local):
+    def __init__(self) -> None:
+        # That of the swapped layer that this thread is in, if it is in one. It is no default of
+        # the class, since torch.compile would compile again once that had been set.
+        self.precision: str | None = None
+
+
+running = _Running()
+
+
+def torchvision_function(*args: Any, **kwargs: Any) -> Tensor:
+    return deform_conv2d(*args, **kwargs, precision=running.precision or "full")
+
+
+def torchvision_kernel(
     input: Tensor,
     weight: Tensor,
     offset: Tensor,
@@ -33,10 +49,10 @@ def _torchvision_kernel(
 ) -> Tensor:
     window = (stride_h, stride_w), (pad_h, pad_w), (dilation_h, dilation_w)
     used_mask = mask if use_mask else None
-    return _modulated_conv(input, offset, used_mask, weight, bias, *window, groups, offset_groups)
+    return modulated_conv(input, offset, used_mask, weight, bias, *window, groups, offset_groups)
 
 
-def _modulated_conv(
+def modulated_conv(
     input: Tensor,
     offset: Tensor,
     mask: Tensor | None,
@@ -54,10 +70,39 @@ def _modulated_conv(
     with untraced():
         _expect_channels("input", input, 1, int(groups) * group_channels)
         _expect_channels("offset", offset, 1, int(deform_groups) * rows * columns * 2)
-    return deform_conv2d(input, offset, weight, bias, stride, padding, dilation, mask)
+    return torchvision_function(input, offset, weight, bias, stride, padding, dilation, mask)
 
 
-def _plain_conv(
+def mmcv_modulated_conv(
+    input: Tensor,
+    offset: Tensor,
+    mask: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: IntOrPair = 1,
+    padding: IntOrPair = 0,
+    dilation: IntOrPair = 1,
+    groups: int = 1,
+    deform_groups: int = 1,
+) -> Tensor:
+    """This kernel never checks the size of the offsets, and DyHead passes a larger level's."""
+    window = on_shapes(rules.window, (), sizes("weight", weight, 4)[2:], stride, padding, dilation)
+    rows, columns = window.output_size(*sizes("input", input, 4)[2:])
+
+    def as_read(name: str, tensor: Tensor) -> Tensor:
+        _, channels, height, width = sizes(name, tensor, 4)
+        if height < rows or width < columns or height + width == rows + columns:
+            return tensor
+        # The first values of each image, which is no crop. From the shape, to stay dynamic.
+        size = [window.output_extent(axis, input.shape[2 + axis]) for axis in (0, 1)]
+        first = tensor.flatten(1).narrow(1, 0, channels * size[0] * size[1])
+        return first.reshape(tensor.shape[0], channels, *size)
+
+    tensors = input, as_read("offset", offset), as_read("mask", mask), weight, bias
+    return modulated_conv(*tensors, stride, padding, dilation, groups, deform_groups)
+
+
+def plain_conv(
     input: Tensor,
     offset: Tensor,
     weight: Tensor,
@@ -69,10 +114,10 @@ def _plain_conv(
     *_tuning: object,
 ) -> Tensor:
     window = (stride, padding, dilation)
-    return _modulated_conv(input, offset, None, weight, None, *window, groups, deform_groups)
+    return modulated_conv(input, offset, None, weight, None, *window, groups, deform_groups)
 
 
-def _centernet_conv(
+def centernet_conv(
     input: Tensor,
     offset: Tensor,
     mask: Tensor,
@@ -84,18 +129,18 @@ def _centernet_conv(
     deformable_groups: int,
 ) -> Tensor:
     window = (stride, padding, dilation)
-    return _modulated_conv(input, offset, mask, weight, bias, *window, 1, deformable_groups)
+    return modulated_conv(input, offset, mask, weight, bias, *window, 1, deformable_groups)
 
 
-def _old_centernet_conv(
+def old_centernet_conv(
     stride: int, padding: int, dilation: int = 1, deformable_groups: int = 1
 ) -> Callable[..., Tensor]:
     """PyTorch 0.4's style, where the settings make an object that takes the tensors."""
     window = {"stride": stride, "padding": padding, "dilation": dilation}
-    return partial(_centernet_conv, **window, deformable_groups=deformable_groups)
+    return partial(centernet_conv, **window, deformable_groups=deformable_groups)
 
 
-def _grouped_options(
+def grouped_options(
     input: Tensor,
     kernel_h: int,
     kernel_w: int,
@@ -122,43 +167,89 @@ def _grouped_options(
     }
 
 
-def _without_im2col_step(settings: tuple[Any, ...]) -> tuple[Any, ...]:
+def without_im2col_step(settings: Sequence[Any]) -> list[Any]:
     """The CUDA functions take that tuning knob between offset_scale and remove_center."""
-    return settings[:11] + settings[12:]
+    return [*settings[:11], *settings[12:]]
 
 
-def _dcn_v3_core(
+def dcn_v3_core(
     input: Tensor, offset: Tensor, mask: Tensor, *settings: Any, **named: Any
 ) -> Tensor:
-    return dcn_v3(input, offset, mask, **_grouped_options(input, *settings, **named))
+    return dcn_v3(input, offset, mask, **grouped_options(input, *settings, **named))
 
 
-def _dcn_v3_kernel(input: Tensor, offset: Tensor, mask: Tensor, *settings: Any) -> Tensor:
-    return _dcn_v3_core(input, offset, mask, *_without_im2col_step(settings))
+def dcn_v3_kernel(input: Tensor, offset: Tensor, mask: Tensor, *settings: Any) -> Tensor:
+    return dcn_v3_core(input, offset, mask, *without_im2col_step(settings))
 
 
-def _dcn_v4_kernel(input: Tensor, offset_mask: Tensor, *settings: Any) -> Tensor:
-    return dcn_v4(input, offset_mask, **_grouped_options(input, *_without_im2col_step(settings)))
+def dcn_v4_kernel(input: Tensor, offset_mask: Tensor, *settings: Any) -> Tensor:
+    return dcn_v4(input, offset_mask, **grouped_options(input, *without_im2col_step(settings)))
 
 
-def _attention_core(
+def attention_core(
     value: Tensor,
     value_spatial_shapes: SpatialShapes,
     sampling_locations: Tensor,
     attention_weights: Tensor,
+    value_spatial_shapes_hw: SpatialShapes | None = None,
 ) -> Tensor:
-    return deformable_attention(
-        value, value_spatial_shapes, None, sampling_locations, attention_weights
-    )
+    """Some projects join the levels and points of the weights, but not those of the locations."""
+    samples = sizes("sampling_locations", sampling_locations, 5, 6)[3:-1]
+    if len(samples) == 2 and len(sizes("attention_weights", attention_weights)) == 4:
+        attention_weights = attention_weights.reshape(*attention_weights.shape[:3], *samples)
+    shapes = value_spatial_shapes if value_spatial_shapes_hw is None else value_spatial_shapes_hw
+    return deformable_attention(value, shapes, None, sampling_locations, attention_weights)
 
 
-def _attention_kernel(
+def attention_core_v2(
+    value: Tensor,
+    value_spatial_shapes: SpatialShapes,
+    sampling_locations: Tensor,
+    attention_weights: Tensor,
+    num_points_list: Sequence[int],
+    method: str = "default",
+) -> Tensor:
+    """RT-DETRv2's, with a count of points for each level."""
+    tensors = value, value_spatial_shapes, None, sampling_locations, attention_weights
+    return deformable_attention(*tensors, points=num_points_list)
+
+
+def if_bilinear(ours: Operator, theirs: Operator, /, *args: Any, **kwargs: Any) -> Tensor:
+    """RT-DETRv2's function has another method, `discrete`, which is another operator."""
+    method = args[5] if len(args) > 5 else kwargs.get("method", "default")
+    return (ours if method == "default" else theirs)(*args, **kwargs)
+
+
+def on_planes(core: Operator, /, value: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    """For a value of [N,M,D,T], as LW-DETR and RF-DETR have."""
+    return core(value.permute(0, 3, 1, 2), *args, **kwargs)
+
+
+def on_levels(core: Operator, /, value: Sequence[Tensor], *args: Any, **kwargs: Any) -> Tensor:
+    """For a value of [N,M,D,H*W] for each level, as D-FINE has."""
+    return core(torch.cat([level.permute(0, 3, 1, 2) for level in value], 1), *args, **kwargs)
+
+
+def transformers_attention(
+    value: Tensor,
+    value_spatial_shapes: Tensor,
+    value_spatial_shapes_list: SpatialShapes,
+    level_start_index: Tensor,
+    sampling_locations: Tensor,
+    attention_weights: Tensor,
+    im2col_step: int,
+) -> Tensor:
+    """The original reads the list alone, and some of its callers have nothing else."""
+    return attention_core(value, value_spatial_shapes_list, sampling_locations, attention_weights)
+
+
+def attention_kernel(
     value: Tensor, shapes: Tensor, starts: Tensor, locations: Tensor, weights: Tensor, _step: int
 ) -> Tensor:
     return deformable_attention(value, shapes, starts, locations, weights)
 
 
-def _flash_attention_kernel(
+def flash_attention_kernel(
     value: Tensor, shapes: Tensor, starts: Tensor, packed: Tensor, _step: int, points: int = 8
 ) -> Tensor:
     """Each head's row holds its locations, and then its logits."""
@@ -170,65 +261,4 @@ def _flash_attention_kernel(
 
 def _expect_channels(name: str, tensor: Tensor, axis: int, channels: int) -> None:
     shape = sizes(name, tensor, 4)
-    shape[axis] = channels
-    expect_shape(name, tensor, shape)
-
-
-# Those projects are copied into others rather than installed, so their operators go by name.
-_AUTOGRAD_FUNCTIONS: dict[str, Callable[..., Tensor]] = {
-    "DeformConv2dFunction": _plain_conv,  # mmcv
-    "ModulatedDeformConv2dFunction": _modulated_conv,  # mmcv
-    "MultiScaleDeformableAttnFunction": _attention_kernel,  # mmcv
-    "DeformConvFunction": _plain_conv,  # BasicSR
-    "ModulatedDeformConvFunction": _modulated_conv,  # BasicSR
-    "_DCNv2": _centernet_conv,  # CharlesShang's DCNv2
-    "DCNv3Function": _dcn_v3_kernel,  # InternImage
-    "DCNv4Function": _dcn_v4_kernel,  # DCNv4
-    "FlashDeformAttnFunction": _flash_attention_kernel,  # DCNv4
-    "MSDeformAttnFunction": _attention_kernel,  # Deformable DETR
-}
-_PYTHON_FUNCTIONS: dict[str, Callable[..., Tensor]] = {
-    "multi_scale_deformable_attn_pytorch": _attention_core,  # mmcv, Ultralytics
-    "ms_deform_attn_core_pytorch": _attention_core,  # Deformable DETR
-    "dcnv3_core_pytorch": _dcn_v3_core,  # InternImage
-}
-
-
-def stand_in(value: object) -> object | None:
-    """What replaces `value`, if it is a known operator with the known order of arguments."""
-    if value is torchvision_function:
-        return deform_conv2d
-    if value is TORCHVISION_KERNEL:
-        return _torchvision_kernel
-    if isinstance(value, FunctionType):
-        return _if_compatible(_PYTHON_FUNCTIONS.get(value.__name__), value, skip=0)
-    owner = autograd_function(value)
-    if owner is None:
-        return None
-    if owner.__name__ == "DCNv2Function" and "__init__" in vars(owner):  # CenterNet
-        return _if_compatible(_old_centernet_conv, owner.__init__, skip=1)
-    apply = _if_compatible(_AUTOGRAD_FUNCTIONS.get(owner.__name__), owner.forward, skip=1)
-    return SimpleNamespace(apply=apply) if apply and value is owner else apply
-
-
-def autograd_function(value: object) -> Any:
-    """The torch.autograd.Function that `value` is, or is the `apply` of. Otherwise None."""
-    owner = value
-    if isinstance(value, MethodType | BuiltinMethodType) and value.__name__ == "apply":
-        owner = value.__self__
-    return owner if isinstance(owner, type) and issubclass(owner, torch.autograd.Function) else None
-
-
-def _if_compatible(
-    ours: Callable[..., Any] | None, theirs: Callable[..., Any], skip: int
-) -> Callable[..., Any] | None:
-    """Forks keep an operator's name while they add or reorder its arguments."""
-    if ours is None:
-        return None
-    names = list(inspect.signature(theirs).parameters)[skip:]
-    try:
-        bound = inspect.signature(ours).bind_partial(*names).arguments
-    except TypeError:
-        return None
-    shared = [name for name in names if name in inspect.getfullargspec(ours).args]
-    return ours if all(bound.get(name) == name for name in shared) else None
+    rules.expect_shape(name, shape, *shape[:axis], channels, *shape[axis + 1 :])

@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import torch
@@ -19,7 +20,9 @@ from torch import Tensor, nn
 # pnnx reads TorchScript, whose tracer recent versions of PyTorch offer only under this name.
 from torch.jit._trace import trace
 
+from . import _compute
 from ._checks import untraced
+from ._functions import deformable_attention
 from ._modules import DeformConv2d
 from ._ncnn_layers import Layer, layer
 from ._node import Node
@@ -139,6 +142,8 @@ class _Traceable(nn.Module):
 
     def _run(self, operator: Callable[..., Tensor], inputs: Sequence[Tensor]) -> object:
         def call(node: Node, *tensors: Tensor) -> Tensor:
+            if node.op_type == "DeformableAttentionFromOffsets":
+                return _attend_at_locations(node.attributes, *tensors)
             if node.op_type != "Swish":
                 return operator(node, *tensors)
             x, alpha = tensors[0], node.attributes["alpha"]
@@ -146,6 +151,16 @@ class _Traceable(nn.Module):
 
         with mock.patch.object(Node, "__call__", call):
             return self.model(*inputs)
+
+
+def _attend_at_locations(attributes: dict[str, Any], *tensors: Tensor) -> Tensor:
+    """ncnn's attention takes locations, so its own layers work them out."""
+    value, shapes, starts, offsets, weights, references = tensors
+    points, box_scale = attributes.get("points"), attributes.get("box_scale", 0.0)
+    if points is not None:  # Otherwise the offsets have too many dimensions, which `layer` refuses.
+        offsets = _compute.locations(offsets, references, shapes, points, box_scale)
+    options = {"points": points, "softmax": attributes["softmax"]}
+    return deformable_attention(value, shapes, starts, offsets, weights, **options)
 
 
 _PLACEHOLDER_TYPE = f"{__name__}.{Placeholder.__name__}"

@@ -1,5 +1,6 @@
 """Both exporters write one node per site, which the plug-in runs on other shapes too."""
 
+import forks
 import onnx
 import pytest
 import torch
@@ -11,6 +12,8 @@ from dcnops.torch import (
     DeformableAttention,
     Swish,
     deformable_attention,
+    deformable_attention_from_offsets,
+    swap,
 )
 from support import (
     ChannelsLast,
@@ -50,6 +53,23 @@ class UnevenPoints(nn.Module):
         return deformable_attention(value, shapes, None, where, value[:, :5, :, 5:], points=[1, 2])
 
 
+class FromOffsets(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.width = width
+
+    def forward(self, x):
+        value = x.flatten(2).transpose(1, 2).reshape(x.shape[0], -1, 2, 8)
+        offsets, references = (
+            value[:, :5, :, :6].reshape(-1, 5, 2, 3, 2),
+            value[:, :5, :1].sigmoid(),
+        )
+        tensors = (offsets, value[:, :5, :, 5:], references[..., : self.width])
+        return deformable_attention_from_offsets(
+            value, [x.shape[2:]], None, *tensors, box_scale=0.3
+        )
+
+
 def test_every_layer_with_dynamic_shapes(dynamo, tmp_path):
     grouped = {"group": 2, "offset_scale": 1.5, "center_feature_scale": True}
     model = SideBySide(
@@ -60,13 +80,16 @@ def test_every_layer_with_dynamic_shapes(dynamo, tmp_path):
             ChannelsLast(DCNv4(16, **grouped, pad=2, dilation=2, dw_kernel_size=3)),
             OnPyramid(DeformableAttention(16, 2, 4, 3)),
             UnevenPoints(),
+            FromOffsets(2),
+            FromOffsets(4),
             Swish(1.5),
         ]
     )
     x, path = torch.randn(2, 16, 10, 14), tmp_path / "model.onnx"
     export(randomized(model), x, path, dynamo=dynamo)
     once = dict.fromkeys(["DeformableConv", "DCNv2", "DCNv3", "DCNv4", "Swish"], 1)
-    assert our_nodes(onnx.load(path)) == {**once, "DeformableAttention": 2}
+    twice = dict.fromkeys(["DeformableAttention", "DeformableAttentionFromOffsets"], 2)
+    assert our_nodes(onnx.load(path)) == once | twice
     assert_runs_as_in_pytorch(path, model, x, torch.randn(1, 16, 13, 6))
 
 
@@ -75,6 +98,15 @@ def test_half(dynamo, tmp_path):
     x, path = torch.randn(2, 16, 6, 8).half(), tmp_path / "model.onnx"
     export(model, x, path, dynamo=dynamo)
     assert_runs_as_in_pytorch(path, model, x, tolerance=5e-3)
+
+
+def test_precision(dynamo, tmp_path):
+    layers = [DCNv1(16, 8, 3, precision="bits16"), swap(forks.MmcvConvV2(), precision="bits8")]
+    model, path = randomized(SideBySide([*layers, DCNv2(16, 8, 1)])), tmp_path / "model.onnx"
+    torch.onnx.export(model, (x := torch.randn(1, 16, 6, 8),), path, dynamo=dynamo, verbose=False)
+    attributes = [each for node in onnx.load(path).graph.node for each in node.attribute]
+    assert [each.s for each in attributes if each.name == "precision"] == [b"bits16", b"bits8"]
+    assert_runs_as_in_pytorch(path, model, x, tolerance=0.02)
 
 
 def test_double_is_refused(tmp_path):

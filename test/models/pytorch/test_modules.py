@@ -1,5 +1,6 @@
 """The layers' checkpoint keys, first values and options."""
 
+import pickle
 import re
 
 import pytest
@@ -74,6 +75,8 @@ def test_attention_ignores_padding():
     ("build", "message"),
     [
         (lambda: DCNv2(6, 6, 3, deform_groups=4), "deform_groups"),
+        (lambda: DCNv2(8, 8, 3, deform_groups=4, deformable_groups=2), "contradicts"),
+        (lambda: DCNv2(8, 8, 3, precision="int8"), "one of full, bits16, bits8, not 'int8'"),
         (lambda: DCNv3(10, group=4), "group"),
         (lambda: DCNv3(stride=2), "needs stride 1"),
         (lambda: DCNv3(norm_layer="GN"), "norm_layer must be one of LN, BN"),
@@ -98,3 +101,32 @@ def test_bad_settings_are_named(build, message):
 def test_a_wrong_layout_is_named(layer, shape, layout):
     with pytest.raises(ValueError, match=re.escape(f"input must be [{layout}] with C = 8")):
         layer(torch.zeros(shape))
+
+
+def test_mmcv_s_arguments_and_methods():
+    layer = DCNv1(8, 4, 3, 1, 1, 1, 1, 2, False, 64)
+    assert shapes(layer) == shapes(DCNv1(8, 4, 3, deformable_groups=2, im2col_step=1))
+    assert layer.conv_offset.out_channels == 36
+    layer = randomized(DCNv2(8, 4, 3, bias="auto"))
+    layer.init_weights()
+    assert layer.bias is not None and not layer.conv_offset.weight.any()
+
+
+@pytest.mark.parametrize("older", ["conv2_offset", "conv2.conv_offset_mask"])
+@pytest.mark.parametrize("clone", [lambda model: model, lambda m: pickle.loads(pickle.dumps(m))])
+def test_older_checkpoint_keys_load(older, clone):
+    def build():
+        return nn.Sequential(nn.ModuleDict({"conv2": DCNv2(4, 4, 3)}))
+
+    expected, model = randomized(build()).state_dict(), clone(build())
+    checkpoint = {key.replace("conv2.conv_offset", older): t for key, t in expected.items()}
+    model.load_state_dict(checkpoint)
+    assert_close(model.state_dict(), expected)
+    assert f"0.{older}.weight" in checkpoint
+
+
+def test_a_neighbour_with_an_older_key_s_name_keeps_its_weights():
+    model = nn.ModuleDict({"conv2": DCNv2(4, 4, 3), "conv2_offset": nn.Conv2d(4, 27, 3)})
+    checkpoint = {key: t for key, t in model.state_dict().items() if ".conv_offset" not in key}
+    missing = model.load_state_dict(checkpoint, strict=False).missing_keys
+    assert missing == ["conv2.conv_offset.weight", "conv2.conv_offset.bias"]
