@@ -15,6 +15,8 @@
 namespace dcnops::ort {
 namespace {
 
+constexpr const char* own_domain = "custom.op.dcn";
+
 /// Other projects' nodes that run as they are: their names, and ours.
 constexpr const char* foreign_domains[] = {"mmcv", "mmdeploy"};
 constexpr const char* foreign_nodes[][2] = {
@@ -28,6 +30,11 @@ constexpr std::size_t type_count =
 
 // These have no destructor: a host's static session may call them after ours have run.
 constinit std::optional<Operator> operators[2 * type_count];
+
+bool entry_is(const OrtSessionOptions* options, const char* key, char digit) {
+  if (query<int>(api->HasSessionConfigEntry, options, key) == 0) return false;
+  return query_string(api->GetSessionConfigEntry, options, key) == std::string(1, digit);
+}
 
 /// The operators by domain. Session options borrow these until the library is unloaded.
 class Registry {
@@ -43,17 +50,20 @@ class Registry {
         check(api->CustomOpDomain_Add(domain(type.domain), &op));
       }
     };
-    for (const node::Kind& kind : node::kinds) add({"custom.op.dcn", kind.name, &kind});
+    for (const node::Kind& kind : node::kinds) add({own_domain, kind.name, &kind});
     for (const char* const name : foreign_domains) {
       for (const auto& [theirs, ours] : foreign_nodes) add({name, theirs, node::find_kind(ours)});
     }
   }
 
   void add_to(OrtSessionOptions* options) const {
-    // A session refuses options that hold a domain twice.
+    // A session refuses options that hold a domain twice, from us or from mmcv's own library.
     const char* const mark = "dcnops.registered";
-    if (query<int>(api->HasSessionConfigEntry, options, mark) != 0) return;
-    for (const auto& entry : domains_) check(api->AddCustomOpDomain(options, entry.second.get()));
+    if (entry_is(options, mark, '1')) return;
+    const bool foreign = !entry_is(options, "dcnops.foreign_domains", '0');
+    for (const auto& [name, domain] : domains_) {
+      if (foreign || name == own_domain) check(api->AddCustomOpDomain(options, domain.get()));
+    }
     check(api->AddSessionConfigEntry(options, mark, "1"));
   }
 

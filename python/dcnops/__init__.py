@@ -10,12 +10,13 @@ if TYPE_CHECKING:
     from dcnops.benchmark import bench
     from dcnops.conversion import convert
     from dcnops.inspection import inspect
-    from dcnops.session import InferenceSession
+    from dcnops.session import InferenceSession, accelerate
     from dcnops.verification import verify
 
 __all__ = [
     "InferenceSession",
     "ModelError",
+    "accelerate",
     "bench",
     "convert",
     "inspect",
@@ -27,6 +28,7 @@ __all__ = [
 # Imported on first use, so that `register` and `library_path` load neither onnx nor onnxruntime.
 _MODULES = {
     "InferenceSession": "session",
+    "accelerate": "session",
     "bench": "benchmark",
     "convert": "conversion",
     "inspect": "inspection",

@@ -1,7 +1,6 @@
 """`convert`: the order in which the rewrites run."""
 
 import contextlib
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -14,15 +13,17 @@ from dcnops import (
     dialects,
     folds,
     loading,
+    outline,
     patterns,
     precisions,
     running,
     saving,
     standard,
     support,
+    weights,
 )
 from dcnops.dialects.reading import BORDERS, Hints
-from dcnops.errors import ModelError, plain, summary
+from dcnops.errors import ModelError, UsageError, plain, summary, warn
 from dcnops.graph.editor import Editor, Site
 from dcnops.graph.nodes import DOMAIN
 from dcnops.graph.query import declared_shape
@@ -47,7 +48,9 @@ class Conversion:
         if blocked := [site for site in self.sites if site.blocking]:
             site, others = blocked[0], len(blocked) - 1
             more = f" ({others} more: see dcnops inspect)" if others else ""
-            raise ModelError(f"cannot convert '{site.name}' ({site.found}): {site.reason}{more}")
+            # The plug-in would run one of our own nodes, blind to a misspelt attribute.
+            kind = UsageError if any(s.found.startswith(DOMAIN) for s in blocked) else ModelError
+            raise kind(f"cannot convert '{site.name}' ({site.found}): {site.reason}{more}")
 
     def check_loading(self, *, for_other_hosts: bool) -> list[str]:
         """Refuses a result that does not load. Returns a warning where that cannot be judged."""
@@ -119,42 +122,60 @@ def convert(
     )
     conversion.require_complete()
     for remark in conversion.remarks():
-        warnings.warn(remark, stacklevel=2)
+        warn(remark)
     for limit in conversion.limits:
-        warnings.warn(plain(limit), RuntimeWarning, stacklevel=2)
+        warn(limit, RuntimeWarning)
     with contextlib.suppress(running.MissingRuntime):
         if missing := support.unsupported(conversion.model):
-            message = plain(f"ONNX Runtime lacks {', '.join(missing)}, which the result needs")
-            warnings.warn(message, RuntimeWarning, stacklevel=2)
+            warn(f"ONNX Runtime lacks {', '.join(missing)}, which the result needs", RuntimeWarning)
     return conversion.model
 
 
-def converted_source(source: Source) -> Source:
-    """What to hand to ONNX Runtime: the converted bytes, or `source` if that will do."""
-    needed = False
+def has_work(model: onnx.ModelProto) -> bool:
+    """Whether the operators of `model`, which may be an outline, make it worth converting."""
+    used, opset = outline.operators(model), outline.opsets(model).get("", 0)
+    named = any(dialects.is_candidate(*operator, opset) for operator in used)
+    return named or patterns.may_hold_one({op_type for _, op_type in used})
+
+
+def converted_source(
+    source: bytes | str,
+    supplied: weights.Weights = weights.OWN_WEIGHTS,
+    *,
+    precision: str | None = None,
+    keep_full: Sequence[str] = (),
+    beside_gpu: bool = False,
+    gpu_deform_conv: bool = False,
+    with_bodies: bool = False,
+) -> bytes | str:
+    """What a session hands to ONNX Runtime: the converted bytes, or `source` if that will do.
+
+    Beside a GPU no graph of standard operators is replaced, nor DeformConv if the GPU has it.
+    """
     try:
-        outline = loading.parse(source)
-        opset = max(
-            (entry.version for entry in outline.opset_import if not entry.domain), default=0
-        )
-        present = list(loading.nodes(outline))
-        needed = any(dialects.is_candidate(node.domain, node.op_type, opset) for node in present)
-        if not (needed or patterns.may_hold_one({node.op_type for node in present})):
-            return source
-        del outline, present
-        conversion = rewrite(loading.load(source), target="plugin")
-    except ModelError:
-        if needed:
+        with reporting_damage():
+            model = loading.load(source, supplied)
+            editor = open_editor(model)
+            hidden = supplied.hide(editor.graph)
+            editor = edit(editor, Hints(), fuse=not beside_gpu, spare_standard=gpu_deform_conv)
+            weights.restore(editor.graph, hidden)
+    except ModelError as error:
+        if (shell := outline.read(source)) is None or support.unsupported(shell):
             raise
-        return source  # ONNX Runtime reads more than the tool does, and reports what it cannot
-    conversion.require_complete()
-    for remark in conversion.remarks():
-        warnings.warn(remark, stacklevel=3)
-    if not conversion.changed:
+        warn(f"the model runs as it is: {error}")  # ONNX Runtime reads more than the tool does
         return source
-    if not saving.fits_one_file(conversion.model):
+    conversion = Conversion(model, editor.sites, editor.changed)
+    conversion.require_complete()
+    precisions.apply(editor, precision, keep_full)
+    for remark in conversion.remarks():
+        warn(remark)
+    if not editor.changed:
+        return source
+    if with_bodies:
+        bodies.attach(editor)
+    if not saving.fits_one_file(converted := close_editor(editor)):
         raise ModelError("the model is too large to convert in memory: run dcnops convert first")
-    return conversion.model.SerializeToString()
+    return converted.SerializeToString()
 
 
 def for_stock_runtime(model: onnx.ModelProto) -> Conversion:
@@ -186,11 +207,10 @@ def rewrite(
     hints = Hints(tuple(input_order) if input_order else None, border)
     with reporting_damage():
         editor = open_editor(original, input_shapes)
-        editor = _at_opset(editor, dialects.least_opset(editor))
         if target == "standard":
             editor = _to_standard(editor, hints, opset)
         else:
-            edit(editor, hints)
+            editor = edit(editor, hints)
             editor = _at_opset(editor, opset or editor.opset)
             precisions.apply(editor, precision, keep_full)
             bodies.declare_outputs(editor)
@@ -203,11 +223,16 @@ def rewrite(
         return Conversion(model, editor.sites, editor.changed or model != original, limits)
 
 
-def edit(editor: Editor, hints: Hints) -> None:
+def edit(
+    editor: Editor, hints: Hints, *, fuse: bool = True, spare_standard: bool = False
+) -> Editor:
     """Makes each deformable layer one node of ours."""
-    dialects.adopt(editor, hints)
-    patterns.fuse(editor)
+    editor = _at_opset(editor, dialects.least_opset(editor))
+    dialects.adopt(editor, hints, editor.opset if spare_standard else 0)
+    if fuse:
+        patterns.fuse(editor)
     folds.fold(editor)
+    return editor
 
 
 def close_editor(editor: Editor) -> onnx.ModelProto:
@@ -266,6 +291,7 @@ def _check_options(
 
 
 def _to_standard(editor: Editor, hints: Hints, opset: int | None) -> Editor:
+    editor = _at_opset(editor, dialects.least_opset(editor))
     dialects.adopt(editor, hints, standard_opset=opset or editor.opset)
     if any(site.blocking for site in editor.sites):
         return editor

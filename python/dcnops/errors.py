@@ -1,11 +1,20 @@
 """The tool's errors, and safe printing of text that came from a model file."""
 
+import sys
+import warnings
+from types import FrameType
+from typing import cast
+
 
 class ModelError(ValueError):
     """A model, file or option that cannot be used. The message is one line naming the cause."""
 
     def __init__(self, message: str) -> None:
         super().__init__(plain(message))
+
+
+class UsageError(ModelError):
+    """A mistake that a session does not pass over by running the model as it is."""
 
 
 class Refusal(Exception):
@@ -20,3 +29,11 @@ def plain(text: object) -> str:
 def summary(error: BaseException) -> str:
     """Another library's message on one line."""
     return " ".join(str(error).split())[:400] or type(error).__name__
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """A warning at the line that called into dcnops, or into ONNX Runtime's session."""
+    level, frame = 1, cast(FrameType | None, sys._getframe())
+    while frame and frame.f_globals.get("__name__", "").startswith(("dcnops.", "onnxruntime.capi")):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(plain(message), category, stacklevel=level)

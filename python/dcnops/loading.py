@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from google.protobuf.message import DecodeError
 
 from dcnops import sparse
 from dcnops.errors import ModelError, summary
+from dcnops.weights import OWN_WEIGHTS, Weights
 
 Source = onnx.ModelProto | bytes | str | os.PathLike
 
@@ -20,22 +21,19 @@ MAX_SHARING = 16
 _NUMBER_FIELDS = ("float_data", "int32_data", "int64_data", "double_data", "uint64_data")
 
 
-def load(
-    source: Source,
-    *,
-    folder: Path | None = None,
-    elsewhere: Callable[[onnx.TensorProto], bool] = lambda tensor: False,
-) -> onnx.ModelProto:
-    """A private copy of the model, with its external weights read in and its sparse ones dense.
+def load(source: Source, weights: Weights = OWN_WEIGHTS) -> onnx.ModelProto:
+    """A private copy of the model, with its sparse weights dense and its external ones read in.
 
-    Args:
-        source: the model.
-        folder: where its weight files are, if not beside it.
-        elsewhere: whether an external tensor is to stay unread.
+    Those that `weights` supplies stay external.
     """
     model = parse(source)
-    stored = [t for t in tensors(model) if t.data_location == t.EXTERNAL and not elsewhere(t)]
-    spans = [(tensor, *_locate(tensor, source, folder)) for tensor in stored]
+    stored = [
+        t
+        for t in tensors(model)
+        if t.data_location == t.EXTERNAL
+        and not weights.supplies(t.name, _entries(t).get("location"))
+    ]
+    spans = [(tensor, *_locate(tensor, source, weights)) for tensor in stored]
     available = sum(file.stat().st_size for file in {file for _, file, _, _ in spans})
     if sum(length for *_, length in spans) > MAX_SHARING * available:
         raise ModelError(f"{label(source)} declares far more weights than its weight files hold")
@@ -97,9 +95,18 @@ def tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
 
 
 def nodes(
-    model: onnx.ModelProto | onnx.GraphProto | onnx.FunctionProto,
+    whole: onnx.ModelProto | onnx.GraphProto | onnx.FunctionProto,
 ) -> Iterator[onnx.NodeProto]:
-    return (part for part in _parts(model) if isinstance(part, onnx.NodeProto))
+    """Every node: those of subgraphs and functions too."""
+    if isinstance(whole, onnx.ModelProto):
+        for part in (whole.graph, *whole.functions):
+            yield from nodes(part)
+        return
+    for node in whole.node:
+        yield node
+        for attribute in node.attribute:
+            if attribute.type == attribute.GRAPH:
+                yield from nodes(attribute.g)
 
 
 def _parts(message: Any) -> Iterator[Any]:
@@ -134,13 +141,13 @@ def _read(file: Path, offset: int = 0, length: int = -1) -> bytes:
 
 
 def _locate(
-    tensor: onnx.TensorProto, source: Source, folder: Path | None = None
+    tensor: onnx.TensorProto, source: Source, weights: Weights = OWN_WEIGHTS
 ) -> tuple[Path, int, int]:
     """The file, offset and length of an external tensor."""
-    entries = {entry.key: entry.value for entry in tensor.external_data}
+    entries = _entries(tensor)
     location = entries.get("location", "")
     subject = f"the weight file '{location}' of tensor '{tensor.name}'"
-    if folder is not None:
+    if folder := weights.folder_of(location):
         folders = [folder]
     elif isinstance(source, onnx.ModelProto | bytes):
         raise ModelError(f"{subject} is not loaded: pass the model's path instead")
@@ -162,6 +169,10 @@ def _locate(
     if min(offset, length) < 0 or offset + length > size:
         raise ModelError(f"{subject} is truncated: {size} bytes, not {offset + length}")
     return file, offset, length
+
+
+def _entries(tensor: onnx.TensorProto) -> dict[str, str]:
+    return {entry.key: entry.value for entry in tensor.external_data}
 
 
 def _byte_count(tensor: onnx.TensorProto) -> int:

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 import onnx_ir as ir
 
 from dcnops.dialects.convolution import PRECISIONS
-from dcnops.errors import ModelError
+from dcnops.errors import UsageError
 from dcnops.graph import nodes
 from dcnops.graph.editor import Editor
 from dcnops.graph.query import attributes, name_of
@@ -15,7 +15,7 @@ from dcnops.graph.query import attributes, name_of
 
 def check(precision: str | None) -> None:
     if precision not in (None, *PRECISIONS):
-        raise ModelError(f"the precision must be one of {', '.join(PRECISIONS)}, not {precision!r}")
+        raise UsageError(f"the precision must be one of {', '.join(PRECISIONS)}, not {precision!r}")
 
 
 def bound(precision: str) -> float:
@@ -40,7 +40,7 @@ def apply(editor: Editor, precision: str | None, keep_full: Sequence[str] | str 
     for pattern in [keep_full] if isinstance(keep_full, str) else keep_full:
         if not (named := _named(layers, pattern)):
             known = ", ".join(map(name_of, layers[:4])) + ", ..." * (len(layers) > 4)
-            raise ModelError(f"no convolution is named '{pattern}': there are {known or 'none'}")
+            raise UsageError(f"no convolution is named '{pattern}': there are {known or 'none'}")
         kept.update(named)
     for node in layers:
         wanted = "full" if node in kept else precision or of(node)

@@ -13,6 +13,8 @@ from dcnops.errors import ModelError, summary
 from dcnops.runtime import register
 
 Arrays = Mapping[str, np.ndarray]
+Kernels = dict[tuple[str, str], list[tuple[int, int]]]
+"""The ranges of opsets that a provider implements, by domain and operator."""
 
 
 class LoadError(ModelError):
@@ -34,10 +36,17 @@ def session_options(*, plugin: bool, optimize: bool = True) -> Any:
     return options
 
 
+@functools.cache
+def stock_session() -> Any:
+    """ONNX Runtime's session class, out of the reach of `accelerate`, which calls this first."""
+    base = _onnxruntime().InferenceSession
+    return type("Stock", (base,), {"_create_inference_session": base._create_inference_session})
+
+
 def open_session(model: bytes | Path, options: Any) -> Any:
     source = str(model) if isinstance(model, Path) else model
     try:
-        return _onnxruntime().InferenceSession(
+        return stock_session()(
             source, options, providers=["CPUExecutionProvider"], enable_fallback=False
         )
     except Exception as error:  # ONNX Runtime's errors have no common base
@@ -52,14 +61,17 @@ def run(session: Any, feeds: Arrays) -> dict[str, Any]:
     return {out.name: result for out, result in zip(session.get_outputs(), results, strict=True)}
 
 
+def cpu_kernels() -> Kernels:
+    return kernels("CPUExecutionProvider")
+
+
 @functools.cache
-def cpu_kernels() -> dict[tuple[str, str], list[tuple[int, int]]]:
-    """The ranges of opsets that ONNX Runtime implements, by domain and operator."""
-    kernels: dict[tuple[str, str], list[tuple[int, int]]] = {}
+def kernels(provider: str) -> Kernels:
+    found: Kernels = {}
     for kernel in _onnxruntime().capi.onnxruntime_pybind11_state.get_all_opkernel_def():
-        if kernel.provider == "CPUExecutionProvider":
-            kernels.setdefault((kernel.domain, kernel.op_name), []).append(kernel.version_range)
-    return kernels
+        if kernel.provider == provider:
+            found.setdefault((kernel.domain, kernel.op_name), []).append(kernel.version_range)
+    return found
 
 
 def physical_memory() -> int:

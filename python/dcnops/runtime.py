@@ -8,6 +8,10 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from onnxruntime import SessionOptions
 
+# Entries of a session's configuration, which the plug-in reads as it is loaded.
+REGISTERED = "dcnops.registered"
+_FOREIGN_DOMAINS = "dcnops.foreign_domains"
+
 
 def library_path() -> str:
     """The plug-in's shared library: the file that DCNOPS_PLUGIN names, or else the package's."""
@@ -25,10 +29,32 @@ def library_path() -> str:
     )
 
 
-def register(options: "SessionOptions") -> "SessionOptions":
+def register(options: "SessionOptions", *, foreign_domains: bool = True) -> "SessionOptions":
     """Lets sessions made with `options` run dcnops's nodes, and returns `options`.
 
     A second call on the same options changes nothing.
+
+    Args:
+        options: the options to change.
+        foreign_domains: whether to run the nodes of mmcv and mmdeploy as well. Their own libraries
+            claim the same domains, so pass False if one of those is on `options`.
     """
-    options.register_custom_ops_library(library_path())
+    path = library_path()
+    if entry(options, REGISTERED) == "1":
+        from dcnops.session.options import has_plugin  # which imports onnx
+
+        if has_plugin(options):
+            return options
+        options.add_session_config_entry(REGISTERED, "0")
+    if (entry(options, _FOREIGN_DOMAINS) != "0") != foreign_domains:
+        options.add_session_config_entry(_FOREIGN_DOMAINS, str(int(foreign_domains)))
+    options.register_custom_ops_library(path)
     return options
+
+
+def entry(options: "SessionOptions", key: str) -> str:
+    """An entry of the options' configuration, or "" if they have none."""
+    try:
+        return options.get_session_config_entry(key)
+    except RuntimeError:
+        return ""

@@ -6,12 +6,10 @@ from typing import Any
 
 import onnx
 
-from dcnops import loading, running, saving
+from dcnops import outline, running, saving
 from dcnops.errors import ModelError
 from dcnops.graph import nodes
-
-Operator = tuple[str, str]
-"""A domain and an operator's name."""
+from dcnops.outline import Operator
 
 
 def lacking(operators: Iterable[Operator], opsets: Mapping[str, int]) -> set[Operator]:
@@ -55,17 +53,10 @@ def require_loadable(model: onnx.ModelProto) -> None:
 
 
 def _unsupported_nodes(model: onnx.ModelProto) -> list[onnx.NodeProto]:
-    opsets = {_canonical(entry.domain): entry.version for entry in model.opset_import}
     functions = {(function.domain, function.name) for function in model.functions}
-    parts = [model.graph, *(f for f in model.functions if f.domain != nodes.DOMAIN)]
-    used = [((_canonical(n.domain), n.op_type), n) for part in parts for n in loading.nodes(part)]
-    missing = lacking({operator for operator, _ in used} - functions, opsets)
-    return [node for operator, node in used if operator in missing]
-
-
-def _canonical(domain: str) -> str:
-    return "" if domain == "ai.onnx" else domain
+    missing = lacking(outline.operators(model) - functions, outline.opsets(model))
+    return [node for operator, node in outline.operator_nodes(model) if operator in missing]
 
 
 def _qualified(node: onnx.NodeProto) -> str:
-    return f"{node.domain}::{node.op_type}" if _canonical(node.domain) else node.op_type
+    return node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}::{node.op_type}"

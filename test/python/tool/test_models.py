@@ -217,7 +217,8 @@ def test_a_session_converts_only_where_it_helps():
     assert converted_source(plain) is plain
     assert our_nodes(onnx.load_from_string(converted_source(fusable.SerializeToString())))
     fusable.graph.sparse_initializer.add()  # which the tool cannot read
-    assert converted_source(unreadable := fusable.SerializeToString()) is unreadable
+    with pytest.warns(UserWarning, match="runs as it is"):
+        assert converted_source(unreadable := fusable.SerializeToString()) is unreadable
 
 
 def test_the_rest_of_the_model_is_kept(foreign):
