@@ -46,7 +46,7 @@ jobs:
       fail-fast: false
       matrix:
         command: [lint, test dispatch, test neon, test sanitize, test fuzz, test python,
-                  test models, test ncnn, test package --all]
+                  test models, test ncnn, test openvino, test package --all]
     runs-on: ubuntu-24.04
     container: python:3.11-bookworm
     steps:

@@ -3,31 +3,12 @@
 
 #include <cstring>
 
+#include "dcnops/detail/node/names.hpp"
+
 namespace dcnops::ort {
 namespace {
 
 using node::Value;
-
-// The C API cannot list a node's attributes, so the rules ask for each name that our nodes, their
-// dialects or their standard relatives use.
-constexpr const char* known_names[] = {
-    // clang-format off
-    "kernel", "kernel_shape", "kernel_size", "kernel_h", "kernel_w",
-    "stride", "strides", "stride_h", "stride_w",
-    "dilation", "dilations", "dilation_h", "dilation_w",
-    "pad", "pads", "padding", "pad_h", "pad_w", "padding_h", "padding_w", "auto_pad",
-    "group", "groups", "group_channels", "channels", "out_channels",
-    "offset_group", "offset_groups", "deform_group", "deform_groups", "deformable_group",
-    "deformable_groups",
-    "offset_scale", "remove_center", "softmax", "mask_logits", "points", "bias",
-    "border", "layout", "data_format", "activation", "activation_alpha", "activation_beta",
-    "alpha", "beta", "precision", "box_scale", "align_corners",
-    // No node takes these.
-    "info", "pads_begin", "pads_end", "output_padding", "padding_mode", "mode",
-    "bilinear_interpolation_pad", "center_feature_scale", "use_mask", "no_bias", "with_bias",
-    "num_heads", "num_levels", "num_points",
-    // clang-format on
-};
 
 std::optional<Value> find_attribute(const OrtKernelInfo* info, const char* name) {
   std::int64_t number = 0;
@@ -86,11 +67,11 @@ std::optional<Value> find_attribute(const OrtShapeInferContext* context, const c
 }  // namespace
 
 node::AttributeSource attributes_in(const OrtKernelInfo* info) {
-  return {[info](const char* name) { return find_attribute(info, name); }, known_names};
+  return {[info](const char* name) { return find_attribute(info, name); }, node::known_names};
 }
 
 node::AttributeSource attributes_in(const OrtShapeInferContext* context) {
-  return {[context](const char* name) { return find_attribute(context, name); }, known_names};
+  return {[context](const char* name) { return find_attribute(context, name); }, node::known_names};
 }
 
 }  // namespace dcnops::ort

@@ -1,4 +1,4 @@
-"""`bench`: time and memory in stock ONNX Runtime, and with the plug-in after conversion."""
+"""`bench`: time and memory in a stock engine, and with our operators after conversion."""
 
 import json
 import os
@@ -7,6 +7,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,8 @@ from dcnops.errors import ModelError
 from dcnops.graph import nodes
 from dcnops.graph.shapes import InputShapes
 from dcnops.loading import Source
+
+ENGINES = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
 
 Progress = Callable[[str, int, int], None]
 """Told the stage, the runs done, and the runs planned."""
@@ -37,7 +40,7 @@ class Measurement:
 @dataclass
 class Benchmark:
     stock: Measurement | None
-    """None if stock ONNX Runtime cannot run the model in any form."""
+    """None if the stock engine cannot run the model in any form."""
     converted: Measurement
     notes: list[str]
 
@@ -45,6 +48,7 @@ class Benchmark:
 def bench(
     model: Source,
     *,
+    engine: str = "onnxruntime",
     threads: int | None = None,
     runs: int | None = None,
     inputs: feeding.Inputs = None,
@@ -55,7 +59,8 @@ def bench(
 
     Args:
         model: a ModelProto, its bytes, or a path.
-        threads: by default ONNX Runtime's choice, one for each core.
+        engine: "onnxruntime" or "openvino".
+        threads: by default the engine's choice, one for each core.
         runs: by default as many as fill three seconds, and at least five.
         inputs: arrays by name, an .npz file or an image; by default seeded noise.
         input_shapes: fixed sizes by input name, as for `convert`.
@@ -64,15 +69,17 @@ def bench(
     for name, count in (("threads", threads), ("runs", runs)):
         if count is not None and count < 1:
             raise ModelError(f"{name} must be at least 1, not {count}")
+    _require(engine)
     original = loading.load(model)
     feeds = feeding.make_feeds(original, inputs, input_shapes)
     feeding.tensor_bytes(original, feeds)
-    conversion = rewrite(original, input_shapes=input_shapes)
+    conversion = rewrite(original, target="plugin", input_shapes=input_shapes)
     conversion.require_complete()
     notes = conversion.remarks()
 
     with tempfile.TemporaryDirectory() as folder:
         job = {"feeds": f"{folder}/feeds.npz", "inputs": [*feeds], "threads": threads, "runs": runs}
+        job["engine"] = engine
         np.savez(f"{folder}/feeds.npz", *feeds.values())
 
         def measure(stage: str, proto: onnx.ModelProto) -> Measurement:
@@ -82,20 +89,31 @@ def bench(
             saving.save(copy, path)
             return _measure(stage, {**job, "model": str(path)}, progress)
 
+        name = f"stock {ENGINES[engine]}"
         converted, stock = measure("converted", conversion.model), None
         try:
             try:
                 stock = measure("stock", original)
             except running.LoadError:
                 stock = measure("stock", for_stock_runtime(original).model)
-                notes.append("stock ONNX Runtime cannot load it, so it ran as standard operators")
+                notes.append(f"{name} cannot load it, so it ran as standard operators")
         except ModelError as error:
-            notes.append(f"stock ONNX Runtime cannot run it: {error}")
+            notes.append(f"{name} cannot run it: {error}")
     if stock:
         rest = converted.milliseconds * (1 - converted.deformable_share)
         share = max(1 - rest / stock.milliseconds, 0.0)
         stock.deformable_share = share if converted.deformable_share else 0.0
     return Benchmark(stock, converted, notes)
+
+
+def _require(engine: str) -> None:
+    if engine not in ENGINES:
+        raise ModelError(f"the engine must be one of {', '.join(ENGINES)}, not {engine!r}")
+    if engine == "openvino":
+        try:
+            import_module("dcnops.openvino")
+        except ImportError as error:
+            raise ModelError(str(error)) from None
 
 
 def _measure(stage: str, job: dict, progress: Progress | None) -> Measurement:

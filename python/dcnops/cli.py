@@ -182,6 +182,9 @@ def verify(a: Path, b: Path, as_json: bool, **options: Any) -> None:
 
 @main.command()
 @click.argument("model", type=_FILE)
+@click.option(
+    "--engine", type=click.Choice(list(benchmark.ENGINES)), default="onnxruntime", show_default=True
+)
 @click.option("--threads", type=int, help="By default, one for each core.")
 @click.option("--runs", type=int, help="By default, as many as fill three seconds.")
 @_inputs

@@ -1,7 +1,7 @@
 """Times one model in a process of its own, so that the peak memory is that model's alone.
 
 `bench` starts it with a job in JSON. It prints a line of JSON after each run, and then the result.
-It imports neither onnx nor the rewrites, which take seconds to load on a small device.
+For ONNX Runtime it imports neither onnx nor the rewrites, which take seconds on a small device.
 """
 
 import contextlib
@@ -9,6 +9,8 @@ import json
 import statistics
 import sys
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,8 @@ import numpy as np
 
 from dcnops import running
 from dcnops.errors import ModelError
+
+Run = Callable[[running.Arrays], Any]
 
 _SECONDS = 3
 _MIN_RUNS, _MAX_RUNS = 5, 500
@@ -25,24 +29,34 @@ _PROFILED_RUNS = 3
 def measure(job: dict[str, Any]) -> dict[str, Any]:
     with np.load(job["feeds"]) as arrays:
         feeds = dict(zip(job["inputs"], arrays.values(), strict=True))
-    options = _options(job)
+    open_model, share = _engine(job)
     before = _memory("VmRSS")
-    session = running.open_session(Path(job["model"]), options)
-    running.run(session, feeds)
-    warm = _timed(session, feeds)
+    run = open_model()
+    run(feeds)
+    warm = _timed(run, feeds)
     runs = job["runs"] or min(max(int(_SECONDS / warm), _MIN_RUNS), _MAX_RUNS)
     times = []
     for done in range(runs):
-        times.append(_timed(session, feeds))
+        times.append(_timed(run, feeds))
         _report(done=done + 1, total=runs)
     peak = _memory("VmHWM")
-    del session
+    del run
     return {
         "milliseconds": 1000 * statistics.median(times),
         "runs": runs,
         "peak_bytes": None if peak is None or before is None else peak - before,
-        "deformable_share": _share(job, feeds) if job["plugin"] else 0.0,
+        "deformable_share": share(job, feeds) if job["plugin"] else 0.0,
     }
+
+
+def _engine(job: dict[str, Any]) -> tuple[Callable[[], Run], Callable[..., float]]:
+    """It imports the engine, which is not to count as the model's memory."""
+    if job["engine"] == "openvino":
+        from dcnops.openvino import _timing
+
+        return partial(_timing.open_model, job), _timing.share
+    options = _options(job)
+    return lambda: partial(running.run, running.open_session(Path(job["model"]), options)), _share
 
 
 def _options(job: dict[str, Any]) -> Any:
@@ -51,9 +65,9 @@ def _options(job: dict[str, Any]) -> Any:
     return options
 
 
-def _timed(session: Any, feeds: running.Arrays) -> float:
+def _timed(run: Run, feeds: running.Arrays) -> float:
     start = time.perf_counter()
-    running.run(session, feeds)
+    run(feeds)
     return time.perf_counter() - start
 
 

@@ -1,0 +1,51 @@
+"""Has OpenVINO's ONNX reader turn our nodes into operations."""
+
+import onnx
+import onnx_ir as ir
+import openvino as ov
+from openvino.frontend import NodeContext
+from openvino.frontend.onnx import ConversionExtension
+
+from dcnops import loading, saving
+from dcnops.errors import plain
+from dcnops.graph import nodes
+from dcnops.openvino import _built_in
+from dcnops.openvino._operation import Operation
+from dcnops.openvino._runner import Runner
+from dcnops.written import write_attributes
+
+
+def read_model(core: ov.Core, model: onnx.ModelProto, operation: type[Operation]) -> ov.Model:
+    """`model` is converted already. This changes its nodes."""
+    # OpenVINO tells a reader neither its node's name nor which attributes it has.
+    originals: list[onnx.NodeProto] = []
+    for node in [node for node in loading.nodes(model) if node.domain == nodes.DOMAIN]:
+        originals.append(onnx.NodeProto.FromString(node.SerializeToString()))
+        node.ClearField("attribute")
+        node.attribute.append(onnx.helper.make_attribute("index", len(originals) - 1))
+
+    def read(context: NodeContext) -> list[ov.Output]:
+        node = originals[context.get_attribute("index")]
+        inputs = [context.get_input(index) for index, name in enumerate(node.input) if name]
+        return _translate(node, inputs, operation).outputs()
+
+    for kind in nodes.ROLES:
+        core.add_extension(ConversionExtension(kind, nodes.DOMAIN, read))
+    with saving.serialized(model) as source:
+        return core.read_model(source)
+
+
+def _translate(
+    node: onnx.NodeProto, inputs: list[ov.Output], operation: type[Operation]
+) -> ov.Node:
+    kind = node.op_type
+    settings = {each.name: ir.serde.deserialize_attribute(each).value for each in node.attribute}
+    if kind in nodes.ACTIVATIONS:
+        return _built_in.activation(kind, inputs[0], settings)
+    layer = plain(node.name or node.output[0])
+    description = {"layer": layer, "kind": kind, "attributes": write_attributes(node)}
+    if kind in nodes.CONVOLUTIONS:
+        output = Runner(inputs, **description).output_shape(inputs)
+        if _built_in.is_as_fast(inputs[0].get_partial_shape(), output, settings):
+            return _built_in.convolution(kind, inputs, settings, layer)
+    return operation(inputs, description)

@@ -1,0 +1,46 @@
+"""OpenVINO's side of measurement.py."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import openvino as ov
+
+from dcnops import loading, running
+from dcnops.errors import ModelError, summary
+from dcnops.openvino._compiling import compile_converted
+
+_PROFILED_RUNS = 3
+
+
+def open_model(job: dict[str, Any]) -> Callable[[running.Arrays], Any]:
+    request = _compile(job).create_infer_request()
+
+    def run(feeds: running.Arrays) -> Any:
+        try:
+            return request.infer(dict(feeds))
+        except RuntimeError as error:
+            raise ModelError(f"OpenVINO cannot run the model: {summary(error)}") from error
+
+    return run
+
+
+def share(job: dict[str, Any], feeds: running.Arrays) -> float:
+    """The part of the time that the deformable layers take, by OpenVINO's profiler."""
+    request = _compile(job, PERF_COUNT=True).create_infer_request()
+    for _ in range(_PROFILED_RUNS):
+        request.infer(dict(feeds))
+    times = [(layer.node_type, layer.real_time.total_seconds()) for layer in request.profiling_info]
+    total = sum(time for _, time in times)
+    deformable = sum(time for kind, time in times if kind in ("Reference", "DeformableConvolution"))
+    return deformable / total if total else 0.0
+
+
+def _compile(job: dict[str, Any], **config: Any) -> ov.CompiledModel:
+    config |= {"INFERENCE_NUM_THREADS": job["threads"] or 0, "INFERENCE_PRECISION_HINT": "f32"}
+    try:
+        if job["plugin"]:
+            return compile_converted(loading.load(Path(job["model"])), config)
+        return ov.Core().compile_model(job["model"], "CPU", config)
+    except RuntimeError as error:
+        raise running.LoadError(f"OpenVINO cannot load the model: {summary(error)}") from error

@@ -1,0 +1,10 @@
+import pytest
+from dcnops.openvino import _built_in
+from routes import ROUTES
+
+
+@pytest.fixture(params=ROUTES)
+def compile_model(request, monkeypatch):
+    """Either route, with our kernel for every convolution."""
+    monkeypatch.setattr(_built_in, "_HAS_FAST_CONVOLUTION", False)
+    return ROUTES[request.param]
