@@ -112,6 +112,8 @@ def main() -> None:
 @_input_shape
 @_input_order
 @_border
+@click.option("--input", "inputs", type=_FILE, help="An .npz file or an image, to run it on.")
+@click.option("--draw", type=_FILE, help="Draw the layers' sampling points into this image file.")
 @_json
 def inspect(model: Path, as_json: bool, **options: Any) -> None:
     """List the deformable layers, and what convert will do."""
@@ -172,6 +174,8 @@ def convert(model: Path, output: str, no_check: bool, **options: Any) -> None:
     type=float,
     help="The largest error over an output's range: 1e-4 by default, or 1e-2 for float16.",
 )
+@_precision
+@_keep_full
 @_json
 def verify(a: Path, b: Path, as_json: bool, **options: Any) -> None:
     """Compare model A with model B, or with outputs saved in B.npz."""
@@ -189,6 +193,8 @@ def verify(a: Path, b: Path, as_json: bool, **options: Any) -> None:
 @click.option("--runs", type=int, help="By default, as many as fill three seconds.")
 @_inputs
 @_input_shape
+@_precision
+@_keep_full
 @_json
 def bench(model: Path, as_json: bool, **options: Any) -> None:
     """Measure time and peak memory, stock against converted."""

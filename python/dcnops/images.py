@@ -3,14 +3,13 @@
 from pathlib import Path
 
 import numpy as np
+from PIL import Image, ImageOps
 
 from dcnops.errors import ModelError, summary
 
 
 def read(path: Path, channels: int, size: tuple[int, int]) -> np.ndarray:
     """[H, W, channels] in RGB or grey, for a `size` of (W, H). Black is 0 and white is 1."""
-    from PIL import Image, ImageOps
-
     try:
         # Given a path, Pillow maps a rotated TIFF with its width and height exchanged.
         with path.open("rb") as file, Image.open(file) as stored:

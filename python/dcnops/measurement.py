@@ -1,12 +1,13 @@
 """Times one model in a process of its own, so that the peak memory is that model's alone.
 
-`bench` starts it with a job in JSON. It prints a line of JSON after each run, and then the result.
+`bench` starts it with a job in JSON. It answers in lines of JSON: when the model is warm, after
+each line that asks for a number of runs, and with its memory after a line that asks for none.
 For ONNX Runtime it imports neither onnx nor the rewrites, which take seconds on a small device.
 """
 
 import contextlib
 import json
-import statistics
+import signal
 import sys
 import time
 from collections.abc import Callable
@@ -21,32 +22,28 @@ from dcnops.errors import ModelError
 
 Run = Callable[[running.Arrays], Any]
 
-_SECONDS = 3
-_MIN_RUNS, _MAX_RUNS = 5, 500
 _PROFILED_RUNS = 3
+_SHORT_SECONDS = 0.05  # a shorter run would feel that the other side has had the caches
 
 
-def measure(job: dict[str, Any]) -> dict[str, Any]:
+def serve(job: dict[str, Any]) -> None:
     with np.load(job["feeds"]) as arrays:
         feeds = dict(zip(job["inputs"], arrays.values(), strict=True))
     open_model, share = _engine(job)
     before = _memory("VmRSS")
     run = open_model()
     run(feeds)
-    warm = _timed(run, feeds)
-    runs = job["runs"] or min(max(int(_SECONDS / warm), _MIN_RUNS), _MAX_RUNS)
-    times = []
-    for done in range(runs):
-        times.append(_timed(run, feeds))
-        _report(done=done + 1, total=runs)
+    _report(seconds=[warm := _timed(run, feeds)])
+    while count := int(sys.stdin.readline() or 0):
+        if warm < _SHORT_SECONDS:
+            run(feeds)
+        _report(seconds=[_timed(run, feeds) for _ in range(count)])
     peak = _memory("VmHWM")
     del run
-    return {
-        "milliseconds": 1000 * statistics.median(times),
-        "runs": runs,
-        "peak_bytes": None if peak is None or before is None else peak - before,
-        "deformable_share": share(job, feeds) if job["plugin"] else 0.0,
-    }
+    _report(
+        peak_bytes=None if peak is None or before is None else peak - before,
+        deformable_share=share(job, feeds) if job["plugin"] else 0.0,
+    )
 
 
 def _engine(job: dict[str, Any]) -> tuple[Callable[[], Run], Callable[..., float]]:
@@ -62,6 +59,7 @@ def _engine(job: dict[str, Any]) -> tuple[Callable[[], Run], Callable[..., float
 def _options(job: dict[str, Any]) -> Any:
     options = running.session_options(plugin=job["plugin"])
     options.intra_op_num_threads = job["threads"] or 0
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # for the other's turn
     return options
 
 
@@ -110,7 +108,8 @@ def _report(**message: Any) -> None:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C is for `bench` to report
     try:
-        _report(result=measure(json.loads(sys.argv[1])))
+        serve(json.loads(sys.argv[1]))
     except ModelError as error:
         _report(error=str(error), loaded=not isinstance(error, running.LoadError))

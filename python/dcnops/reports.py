@@ -15,6 +15,7 @@ from dcnops.dialects.reading import show
 from dcnops.errors import plain
 from dcnops.graph.editor import Site
 from dcnops.inspection import Inspection
+from dcnops.samples import Sampling
 from dcnops.verification import Verification
 
 _LOG_SECONDS = 10
@@ -27,7 +28,7 @@ class ProgressLine:
         self._shown = time.monotonic()
 
     def __call__(self, stage: str, done: int, total: int) -> None:
-        text = f"{stage}: run {done} of {total}"
+        text = f"run {done} of {total}"
         if sys.stderr.isatty():
             click.echo(f"\r{' ' * len(text) if done == total else text}\r", err=True, nl=False)
         elif time.monotonic() - self._shown > _LOG_SECONDS:
@@ -37,7 +38,9 @@ class ProgressLine:
 
 def print_json(result: Any) -> None:
     def finite(fields: list[tuple[str, Any]]) -> dict[str, Any]:
-        return {name: None if value == math.inf else value for name, value in fields}
+        return {
+            name: None if isinstance(v, float) and not math.isfinite(v) else v for name, v in fields
+        }
 
     click.echo(json.dumps(dataclasses.asdict(result, dict_factory=finite), indent=2))
 
@@ -56,18 +59,44 @@ def print_inspection(result: Inspection) -> None:
         _print_table(("site", "found", "input", "output", "MMAC", "convert"), rows)
     else:
         click.echo("No deformable layers.")
+    if result.sampling:
+        click.echo()
+        header = ("layer", "offsets from", "to", "mean distance", "outside")
+        _print_table(header, [_sampling_row(layer) for layer in result.sampling])
     if result.unsupported:
         click.echo()
         _print_table(("ONNX Runtime also lacks", "nodes"), list(result.unsupported.items()))
 
 
 def print_verification(result: Verification) -> None:
-    rows = [(out.name, f"{out.absolute:.2e}", f"{out.relative:.2e}") for out in result.outputs]
-    _print_table(("output", "largest error", "over its range"), rows)
+    if result.layers:
+        blamed = any(layer.effect is not None for layer in result.layers)
+        header = ("layer", "precision", "RMS error", "bound", "alone, in the outputs")
+        layers = [
+            (each.name, each.precision, *map(_percent, (each.error, each.bound, each.effect)))
+            for each in result.layers
+        ]
+        _print_table(header[: 4 + blamed], [row[: 4 + blamed] for row in layers])
+        click.echo()
+    rows = [
+        (out.name, f"{out.absolute:.2e}", f"{out.relative:.2e}", _percent(out.rms))
+        for out in result.outputs
+    ]
+    count = 4 if result.layers else 3
+    columns = ("output", "largest error", "over its range", "RMS error")
+    _print_table(columns[:count], [row[:count] for row in rows])
     if result.first_difference:
         click.echo(f"The first layer that differs is {plain(result.first_difference)}.")
     verdict = "passed: within" if result.passed else "FAILED: past"
-    click.echo(f"{verdict} the tolerance of {result.tolerance:g}")
+    if result.rms_bound is None:
+        click.echo(f"{verdict} the tolerance of {result.tolerance:g}")
+    else:
+        joint = "and" if result.passed else "or"
+        click.echo(
+            f"{verdict} the layers' bounds, {joint} {_percent(result.rms_bound)} for the outputs"
+        )
+        if not result.passed:
+            click.echo("--keep-full NAME keeps a layer at full precision.")
     print_notes("warning", result.warnings)
 
 
@@ -76,6 +105,7 @@ def print_benchmark(result: Benchmark) -> None:
         (
             name,
             f"{figures.milliseconds:.2f}",
+            "{:.2f} to {:.2f}".format(*figures.quartiles),
             "?" if figures.peak_bytes is None else f"{figures.peak_bytes / 1e6:.0f}",
             f"{figures.deformable_share:.0%}",
             figures.runs,
@@ -83,10 +113,21 @@ def print_benchmark(result: Benchmark) -> None:
         for name, figures in (("stock", result.stock), ("converted", result.converted))
         if figures
     ]
-    _print_table(("model", "ms", "peak MB", "deformable", "runs"), rows)
-    if result.stock:
-        click.echo(f"speed-up: {result.stock.milliseconds / result.converted.milliseconds:.2f}x")
+    _print_table(("model", "ms", "middle half", "peak MB", "deformable", "runs"), rows)
+    if gain := result.speed_up:
+        doubt = "" if gain.significant else ", which may be noise"
+        click.echo(f"speed-up: {gain.median:.2f}x ({gain.low:.2f}x to {gain.high:.2f}x){doubt}")
     print_notes("note", result.notes)
+
+
+def _percent(share: float | None) -> str:
+    return "?" if share is None else f"{100 * share:.3g}%"
+
+
+def _sampling_row(layer: Sampling) -> tuple[str, ...]:
+    figures = (layer.smallest_offset, layer.largest_offset, layer.mean_distance)
+    broken = f" ({_percent(layer.not_finite)} NaN or infinite)" if layer.not_finite else ""
+    return layer.name, *(f"{figure:.2f}" for figure in figures), f"{layer.outside:.1%}{broken}"
 
 
 def _outcome(site: Site) -> tuple[str, str]:

@@ -1,4 +1,4 @@
-"""Writes a model whole or not at all."""
+"""Writes a file whole or not at all."""
 
 import contextlib
 import hashlib
@@ -38,16 +38,26 @@ def serialized(model: onnx.ModelProto) -> Iterator[bytes | Path]:
 
 def save(model: onnx.ModelProto, path: Path) -> None:
     """Writes one file if the model fits. Otherwise its weights move out of it, into a second."""
+    with _replacing(path) as mode, contextlib.ExitStack() as undo:
+        if not fits_one_file(model):
+            _save_weights(model, path, mode, undo)
+        _write(path, [model.SerializeToString()], mode)
+        undo.pop_all()
+
+
+def save_bytes(content: bytes, path: Path) -> None:
+    with _replacing(path) as mode:
+        _write(path, [content], mode)
+
+
+@contextlib.contextmanager
+def _replacing(path: Path) -> Iterator[int | None]:
+    """Gives the mode of the file that is there, and turns the system's errors into ours."""
     try:
         if path.exists() and not path.is_file():
             hint = "; end it with / to write into that folder" if path.is_dir() else ""
             raise ModelError(f"cannot write {path}: it is not a regular file{hint}")
-        mode = stat.S_IMODE(path.stat().st_mode) if path.exists() else None
-        with contextlib.ExitStack() as undo:
-            if not fits_one_file(model):
-                _save_weights(model, path, mode, undo)
-            _write(path, [model.SerializeToString()], mode)
-            undo.pop_all()
+        yield stat.S_IMODE(path.stat().st_mode) if path.exists() else None
     except OSError as error:
         raise ModelError(f"cannot write {path}: {error.strerror}") from None
 

@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import subprocess
 import sys
 
@@ -7,7 +8,7 @@ import dcnops
 import numpy as np
 import onnx
 import pytest
-from dcnops import feeding, mnn
+from dcnops import benchmark, feeding, mnn, reports
 from PIL import Image
 
 from .building import Graph, assert_close, op_types, run
@@ -209,11 +210,40 @@ def test_bench(command, path):
         assert figures["runs"] == 3 and figures["milliseconds"] > 0 and figures["peak_bytes"] > 0
 
 
-def test_bench_reports_progress():
+def test_the_sides_of_bench_take_turns(capsys):
     steps = []
     result = dcnops.bench(stack(), runs=2, progress=lambda *step: steps.append(step))
-    assert steps == [(stage, done, 2) for stage in ("converted", "stock") for done in (1, 2)]
+    assert steps == [(stage, done, 2) for done in (1, 2) for stage in ("converted", "stock")]
     assert 0 < result.converted.deformable_share < 1 and result.notes == []
+    assert result.stock.quartiles[0] <= result.stock.milliseconds <= result.stock.quartiles[1]
+    reports.print_benchmark(result)
+    text = capsys.readouterr().out
+    assert "middle half" in text and text.endswith("which may be noise\n")
+
+
+def test_noise_does_not_read_as_a_gain():
+    random = np.random.default_rng(0)
+
+    def gains(factor, turns):
+        load = random.uniform(1, 3, (200, 1, turns, 1))  # which slows both sides alike
+        times = load * random.lognormal(0, 0.05, (200, 2, turns, 1))
+        return np.mean([benchmark.speed_up(factor * a, b).significant for a, b in times])
+
+    assert max(gains(1, turns) for turns in (3, 7, 25)) < 0.05
+    assert gains(1.2, 25) == 1 and gains(1.5, 7) == 1 and gains(9, 3) == 0
+
+
+def test_an_interrupted_bench_ends_its_processes(monkeypatch):
+    def interrupt(*step):
+        raise KeyboardInterrupt
+
+    started, start = [], subprocess.Popen
+    monkeypatch.setattr(
+        subprocess, "Popen", lambda *a, **k: started.append(start(*a, **k)) or started[-1]
+    )
+    with pytest.raises(KeyboardInterrupt):
+        dcnops.bench(stack(), precision="bits8", progress=interrupt)
+    assert [process.returncode for process in started] == [-signal.SIGKILL] * 2
 
 
 @pytest.mark.parametrize(
