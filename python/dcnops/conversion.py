@@ -296,7 +296,7 @@ def _to_standard(editor: Editor, hints: Hints, opset: int | None) -> Editor:
     if any(site.blocking for site in editor.sites):
         return editor
     if (opset or DEFORM_CONV_OPSET) >= DEFORM_CONV_OPSET:
-        patterns.fuse(editor, [patterns.gather_web])
+        patterns.fuse_gathers(editor)
     if opset is not None:
         standard.require_opset(editor.graph, opset)
     editor = _at_opset(editor, opset or max(editor.opset, standard.preferred_opset(editor.graph)))

@@ -4,7 +4,7 @@ from typing import Any
 
 import onnx_ir as ir
 
-from dcnops.dialects.reading import BORDERS, Attributes, Hints, Reading, assign, expect, ranked
+from dcnops.dialects.reading import Attributes, Hints, Reading, assign, expect, ranked
 from dcnops.errors import Refusal
 from dcnops.graph import nodes
 from dcnops.graph.editor import Patch
@@ -33,7 +33,7 @@ def read(node: ir.Node, patch: Patch, hints: Hints) -> Reading:
 
 def _read_plain(node: ir.Node, given: Attributes, shapes: Shapes) -> Reading:
     op_type = node.op_type if node.op_type in nodes.ATTENTIONS else nodes.ATTENTION
-    settings: dict[str, Any] = {**given.flag("softmax"), **given.choice("border", *BORDERS)}
+    settings: dict[str, Any] = {**given.flag("softmax"), **given.choice("border", *nodes.BORDERS)}
     if points := given.ints("points", least=0):
         settings["points"] = points
     if op_type == nodes.ATTENTION_FROM_OFFSETS:

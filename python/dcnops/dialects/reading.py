@@ -9,12 +9,11 @@ import onnx_ir as ir
 
 from dcnops.errors import Refusal
 from dcnops.graph import nodes
-from dcnops.graph.nodes import Shape
+from dcnops.graph.nodes import BORDERS, Shape
 from dcnops.graph.query import attributes
 from dcnops.graph.shapes import Shapes
 from dcnops.graph.window import Window
 
-BORDERS = ("zero", "clamp", "clamp_inside")
 OPENVINO = "org.openvinotoolkit"
 LIMIT = 2**24
 """The library's bound on every size."""

@@ -5,7 +5,6 @@ from typing import Any
 import onnx_ir as ir
 
 from dcnops.dialects.reading import (
-    BORDERS,
     Attributes,
     Hints,
     Reading,
@@ -39,7 +38,7 @@ def read(node: ir.Node, patch: Patch, hints: Hints) -> Reading | Respelling:
             return _as_grid_sample(patch, roles, opset, mode, padding, settings)
         settings |= {"border": "clamp"} if padding else {}
     else:
-        settings |= given.choice("border", *BORDERS) | given.choice("layout", "nchw", "nhwc")
+        settings |= given.choice("border", *nodes.BORDERS) | given.choice("layout", "nchw", "nhwc")
         given.finish()
     batch = ranked(shapes, roles, "x", 4)[0]
     expect("grid", ranked(shapes, roles, "grid", 4), (batch, None, None, 2))

@@ -4,12 +4,21 @@ from dcnops.folds.activation import fold_activation
 from dcnops.folds.affine import fold_affine
 from dcnops.folds.layout import fold_transposes
 from dcnops.folds.mask import fold_packing, fold_sigmoid, fold_softmax
+from dcnops.folds.offsets import fold_offsets
 from dcnops.graph import nodes
 from dcnops.graph.editor import Editor
 from dcnops.graph.query import live_nodes
 
 # Each returns the node that replaces the one given, or None if it does not apply.
-_FOLDS = (fold_transposes, fold_sigmoid, fold_packing, fold_softmax, fold_affine, fold_activation)
+_FOLDS = (
+    fold_transposes,
+    fold_sigmoid,
+    fold_packing,
+    fold_offsets,
+    fold_softmax,
+    fold_affine,
+    fold_activation,
+)
 
 
 def fold(editor: Editor) -> None:

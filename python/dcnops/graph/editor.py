@@ -125,6 +125,13 @@ class Patch:
             return value
         return self.op("Cast", value, to=int(dtype))
 
+    def folded(self, value: ir.Value) -> ir.Value:
+        """A constant in place of `value`, if this patch makes it from constants alone."""
+        shapes = self.editor.shapes
+        is_new = value.producer() in self._nodes and not shapes.is_from_size(value)
+        array = shapes.constant(value) if is_new else None
+        return value if array is None else self.constant(array)
+
     def in_one_type(self, roles: Mapping[str, ir.Value]) -> dict[str, ir.Value]:
         """The inputs of one of our nodes, as float16 if all of them are, and else as float.
 

@@ -45,6 +45,7 @@ INTEGER_ROLES = _LEVELS[1:]
 MAP_ROLES = ("x", "offset", "mask", "offset_mask")
 """The inputs that the attribute `layout` describes."""
 
+BORDERS = ("zero", "clamp", "clamp_inside")
 TO_NHWC = [0, 2, 3, 1]
 TO_NCHW = [0, 3, 1, 2]
 

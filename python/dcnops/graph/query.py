@@ -6,6 +6,8 @@ from typing import Any
 import onnx_ir as ir
 
 FLOATS = (ir.DataType.FLOAT, ir.DataType.FLOAT16)
+MICROSOFT = "com.microsoft"
+"""The domain of ONNX Runtime's own operators."""
 
 
 def is_op(node: ir.Node | None, *op_types: str) -> bool:

@@ -14,9 +14,16 @@ from dcnops.graph.trace import Trace
 
 InputShapes = Mapping[str, Sequence[int | None]]
 
-# A batch, then other dynamic axes in turn. The samples differ in every size and in area, and
-# suit networks that halve an image up to six times.
-_SAMPLES = ((2, (192, 256)), (3, (128, 192)))
+# Pairs of samples, each a batch and then other dynamic axes in turn. The two differ in every size
+# and in area. The first pair suits networks that halve an image up to six times. The others are
+# for those that need many tokens, or patches of 14 pixels.
+_SAMPLES = (
+    ((2, (192, 256)), (3, (128, 192))),
+    ((2, (384, 448)), (3, (320, 384))),
+    ((2, (448, 672)), (3, (224, 448))),
+    ((2, (1024, 1152)), (3, (896, 1024))),
+)
+_SQUARES = (256, 448, 640, 1024)
 
 
 class Shapes:
@@ -24,8 +31,20 @@ class Shapes:
 
     def __init__(self, graph: ir.Graph, opset: int) -> None:
         self.dynamic = any(None in (declared_shape(v) or ()) for v in fed_inputs(graph))
-        samples = _SAMPLES if self.dynamic else _SAMPLES[:1]
-        self.traces = [Trace(opset, *bind_inputs(graph, *sample)) for sample in samples]
+        self._options = (
+            [Trace(opset, *bind_inputs(graph, *sample)) for sample in pair[: 1 + self.dynamic]]
+            for pair in _SAMPLES
+        )
+        self.traces = next(self._options)
+
+    def settle(self, values: Sequence[ir.Value]) -> None:
+        """Moves to other sample sizes if the model does not get as far as `values` at these."""
+
+        def unknown(traces: list[Trace]) -> int:
+            return sum(trace.shape(value) is None for trace in traces for value in values)
+
+        while self.dynamic and unknown(self.traces) and (traces := next(self._options, None)):
+            self.traces = min(self.traces, traces, key=unknown)
 
     def shape(self, value: ir.Value) -> Shape | None:
         shapes = [trace.shape(value) for trace in self.traces]
@@ -37,6 +56,10 @@ class Shapes:
     def dtype(self, value: ir.Value) -> ir.DataType | None:
         return value.dtype or self.traces[0].dtype(value)
 
+    def is_from_size(self, value: ir.Value) -> bool:
+        """Whether a size that can change went into `value`."""
+        return self.dynamic and self.traces[0].is_from_size(value)
+
     def constant(self, value: ir.Value | None) -> np.ndarray | None:
         """The content of `value`, if no input changes it."""
         if value is None or not all(trace.is_constant(value) for trace in self.traces):
@@ -45,9 +68,21 @@ class Shapes:
             first, *others = (trace.array(value) for trace in self.traces)
         except Refusal:
             return None
-        if self.dynamic and first.dtype.kind == "f" and self.traces[0].is_from_size(value):
+        if first.dtype.kind == "f" and self.is_from_size(value):
             return None  # two samples are too few to prove that a factor never changes
         return first if all(np.array_equal(first, other) for other in others) else None
+
+
+def working_size(graph: ir.Graph, opset: int) -> int:
+    """A size for the dynamic axes but the batch: the least at which the model gets furthest."""
+    values = [value for node in graph for value in node.outputs if value.uses()]
+    unknown = {}
+    for size in _SQUARES if Shapes(graph, opset).dynamic else _SQUARES[:1]:
+        trace = Trace(opset, *bind_inputs(graph, 1, [size]))
+        unknown[size] = sum(trace.shape(value) is None for value in values)
+        if not unknown[size]:
+            break
+    return min(unknown, key=unknown.__getitem__)
 
 
 def bind_inputs(

@@ -4,6 +4,7 @@ ONNX's whole-model inference stops at custom nodes and at most of the shape arit
 exporters leave. A trace infers node by node, on demand, and evaluates that arithmetic.
 """
 
+import itertools
 import math
 import warnings
 from collections import ChainMap
@@ -15,18 +16,28 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
+from dcnops import running
 from dcnops.errors import Refusal, summary
 from dcnops.graph import nodes
-from dcnops.graph.query import attributes, declared_shape, is_op, operands
+from dcnops.graph.query import (
+    MICROSOFT,
+    attributes,
+    declared_shape,
+    is_op,
+    made_by,
+    operand,
+    operands,
+)
 
 _MAX_EVALUATED_ELEMENTS = 2**27
 _SMALL = 64  # elements, as in a shape or a list of pads
 _FLOAT_SHAPE_OPERANDS = ("Range", "Resize", "Upsample", "OneHot")
 # Operators whose work is in proportion to their output, which is bounded before they run.
-_EVALUATED = """Abs Add And Cast CastLike Ceil Clip Concat Constant ConstantOfShape CumSum Div Equal
-    Expand Flatten Floor Gather GatherElements GatherND Greater GreaterOrEqual Identity Less
-    LessOrEqual Max Min Mod Mul Neg Not Or Pad Pow Range Reciprocal ReduceMax ReduceMin ReduceProd
-    ReduceSum Reshape Round ScatterND Slice Split Sqrt Squeeze Sub Tile Transpose Unsqueeze Where"""
+_EVALUATED = """Abs Add AffineGrid And Cast CastLike Ceil Clip Concat Constant ConstantOfShape
+    CumSum DequantizeLinear Div Equal Expand Flatten Floor Gather GatherElements GatherND Greater
+    GreaterOrEqual Identity Less LessOrEqual Max Min Mod Mul Neg Not Or Pad Pow QuantizeLinear Range
+    Reciprocal ReduceMax ReduceMin ReduceProd ReduceSum Reshape Round ScatterND Slice Split Sqrt
+    Squeeze Sub Sum Tile Transpose Unsqueeze Where Xor"""
 _EVALUATED_OPS = _EVALUATED.split()
 
 
@@ -91,7 +102,9 @@ class Trace:
         feeds = {str(v.name): array for v, array in zip(operands(node), arrays, strict=True)}
         proto = ir.serde.serialize_node(node)
         # A lone node would be run at the newest opset; a function carries its own.
-        opsets = [onnx.helper.make_opsetid("", self._opset)]
+        is_late = is_op(node, "QuantizeLinear", "DequantizeLinear")  # it lacks their early forms
+        opset = max(self._opset, 19 * is_late)
+        opsets = [onnx.helper.make_opsetid("", opset)]
         function = onnx.helper.make_function("", "f", list(feeds), proto.output, [proto], opsets)
         try:
             with warnings.catch_warnings(), np.errstate(all="ignore"):
@@ -144,19 +157,63 @@ class Trace:
             if is_op(node, "Constant") and "value" in node.attributes:
                 tensor = attributes(node)["value"]
                 return [_Fact(tensor.dtype, tuple(tensor.shape.numpy()), True)]
-            if node.domain or not all(map(self.dtype, sources)):
+            if part := self.sequence_part(node):
+                whole, axis, span = part
+                sizes = list(self.shape(whole) or ())
+                sizes[axis] = len(span)
+                return [_Fact(self.dtype(whole), tuple(sizes))]
+            if not all(map(self.dtype, sources)):
                 return []
-            return self._infer_standard(node)
+            if node.domain == MICROSOFT or not onnx.defs.has(node.op_type, self._opset):
+                return self._ask_runtime(node)
+            return [] if node.domain else self._infer_standard(node)
         except Exception:  # The node is invalid, at least at this size. onnx raises many types.
             return []
 
-    def _taken_outputs(self, node: ir.Node) -> Sequence[ir.Value]:
+    def taken_outputs(self, node: ir.Node) -> Sequence[ir.Value]:
         branch = "then_branch" if self.array(operands(node)[0]).item() else "else_branch"
         return attributes(node)[branch].outputs
 
+    def sequence_part(self, node: ir.Node) -> tuple[ir.Value, int, range] | None:
+        """If `node` takes one member of a split tensor: that tensor, its axis, and the span."""
+        split = made_by(operand(node, 0), "SplitToSequence") if is_op(node, "SequenceAt") else None
+        if split is None or not all(
+            map(self.is_constant, (*operands(split)[1:], *operands(node)[1:]))
+        ):
+            return None
+        (whole, *given), settings = operands(split), attributes(split)
+        axis, shape = settings.get("axis", 0), self.shape(whole)
+        if shape is None or not (given or settings.get("keepdims", 1)):
+            return None
+        lengths = self.array(given[0]) if given else np.array(1)
+        ends = lengths.cumsum().tolist() if lengths.ndim else [*range(0, shape[axis], lengths)][1:]
+        spans = itertools.pairwise([0, *ends] if lengths.ndim else [0, *ends, shape[axis]])
+        return whole, axis, range(*list(spans)[self.array(operands(node)[1]).item()])
+
+    def _ask_runtime(self, node: ir.Node) -> list[_Fact]:
+        """Its optimiser and its quantiser write operators that only it knows."""
+        shapes = {value: self.shape(value) for value in operands(node)}
+        if node.domain not in ("", MICROSOFT) or None in shapes.values():
+            return []
+        graph = onnx.GraphProto(name="node", node=[ir.serde.serialize_node(node)])
+        for value, shape in shapes.items():
+            dtype: Any = self.dtype(value)
+            graph.input.append(onnx.helper.make_tensor_value_info(str(value.name), dtype, shape))
+        graph.output.extend(onnx.ValueInfoProto(name=v.name) for v in node.outputs if v.name)
+        opsets = [onnx.helper.make_opsetid(*pair) for pair in (("", self._opset), (MICROSOFT, 1))]
+        model = onnx.helper.make_model(graph, opset_imports=opsets, ir_version=7)
+        options = running.session_options(plugin=False, optimize=False)
+        options.intra_op_num_threads = 1
+        found = {}
+        for output in running.open_session(model.SerializeToString(), options).get_outputs():
+            dtype = ir.DataType[output.type.removeprefix("tensor(").removesuffix(")").upper()]
+            is_known = output.shape and all(isinstance(size, int) for size in output.shape)
+            found[output.name] = _Fact(dtype, tuple(output.shape) if is_known else None)
+        return [found.get(value.name, _Fact(None, None)) for value in node.outputs]
+
     def _infer_if(self, node: ir.Node) -> list[_Fact]:
         if self.is_constant(operands(node)[0]):
-            return [self._fact(value) for value in self._taken_outputs(node)]
+            return [self._fact(value) for value in self.taken_outputs(node)]
         then, otherwise = (
             [self._fact(value) for value in attributes(node)[branch].outputs]
             for branch in ("then_branch", "else_branch")
@@ -195,13 +252,13 @@ class Trace:
 
     def _data_sources(self, node: ir.Node) -> list[ir.Value]:
         if is_op(node, "If"):
-            return list(filter(self.is_constant, self._taken_outputs(node)))
+            return list(filter(self.is_constant, self.taken_outputs(node)))
         return [] if is_op(node, "Shape", "Size") else operands(node)
 
     def _compute(self, node: ir.Node, arrays: Mapping[ir.Value, np.ndarray]) -> list[Any]:
         settings = attributes(node)
         if is_op(node, "If"):
-            return [arrays.get(value) for value in self._taken_outputs(node)]
+            return [arrays.get(value) for value in self.taken_outputs(node)]
         if is_op(node, "Shape", "Size"):
             shape = np.array(self.shape(operands(node)[0]), np.int64)
             part = shape[settings.get("start") : settings.get("end")]

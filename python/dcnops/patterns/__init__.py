@@ -1,56 +1,68 @@
 """Fuses the graphs that exporters leave in place of a deformable layer back into one node.
 
-A matcher walks from an anchor node through whatever reshapes an exporter chose, and proposes
-candidates that the shapes allow. It need not be exact: only a candidate that computes the same
-numbers as the graph it replaces is kept.
+Nothing here knows how an exporter spells a layer. `regions` finds each sum of samples, and `sums`
+writes a few of its outputs out term by term: which plane, at which coordinates, times what. Each
+kind of layer then reads its settings from those terms. A match is kept only if it computes the
+same numbers as the graph that it replaces.
 """
 
-import itertools
 from collections.abc import Sequence
 from types import ModuleType
 
 import onnx_ir as ir
 
-from dcnops.errors import Refusal
-from dcnops.graph.editor import Editor, Patch, Site
-from dcnops.graph.query import live_nodes, name_of
-from dcnops.patterns import attention, dcnv3, gather_web
-from dcnops.patterns.check import check
+from dcnops.graph.editor import Editor
+from dcnops.patterns import aggregation, attention, convolution, lone
+from dcnops.patterns.attempt import Attempt
+from dcnops.patterns.regions import Survey, possible_samplers
 
-# Each has NAME, is_anchor(node) and candidates(node, shapes).
-ALL = (gather_web, dcnv3, attention)
-_MAX_CANDIDATES = 8
+# Each has NAME, applies(sum) and matches(sum).
+_KINDS = (aggregation, attention, convolution)
 
 
 def may_hold_one(op_types: set[str]) -> bool:
     """Whether a model of these operators is worth searching."""
-    gathers = "Floor" in op_types and not op_types.isdisjoint(("GatherND", "GatherElements"))
-    return gathers or op_types >= {"GridSample", "ReduceSum"}
+    # Floor and Gather alone are in the shape arithmetic of most dynamic models.
+    clamps = not op_types.isdisjoint(("Clip", "Min", "Max"))
+    gathers = op_types & {"GatherND", "GatherElements"} or ("Gather" in op_types and clamps)
+    return "GridSample" in op_types or ("Floor" in op_types and bool(gathers))
 
 
-def fuse(editor: Editor, patterns: Sequence[ModuleType] = ALL) -> None:
-    for node in live_nodes(editor.graph):
-        pattern = next((pattern for pattern in patterns if pattern.is_anchor(node)), None)
-        if pattern is not None:
-            site = Site(name_of(node), pattern.NAME)
-            try:
-                editor.record(site, _fuse_site(editor, pattern, node))
-            except Refusal as reason:
-                hint = "; if it is for one size only, give --input-shape"
-                site.reason = f"{reason}{hint if editor.shapes.dynamic else ''}"
-                editor.sites.append(site)
+def fuse(editor: Editor) -> None:
+    """Every deformable layer, and then each GridSample that is left."""
+    for sampler in _fuse(editor, _KINDS, only_gathers=False):
+        lone.replace(editor, sampler.producer())
 
 
-def _fuse_site(editor: Editor, pattern: ModuleType, anchor: ir.Node) -> ir.Node:
-    reasons = []
-    for candidate in itertools.islice(pattern.candidates(anchor, editor.shapes), _MAX_CANDIDATES):
-        with Patch(editor, name_of(anchor)) as patch:
-            try:
-                node, result = candidate.build(patch)
-                check(editor, candidate, result)
-            except Refusal as reason:
-                reasons.append(reason)
-            else:
-                patch.commit(candidate.output, result)
-                return node
-    raise reasons[0] if reasons else Refusal("its tensors are not laid out as this layer's are")
+def fuse_gathers(editor: Editor) -> None:
+    """Only convolutions that are spelled as gathers, which DeformConv does better."""
+    _fuse(editor, [convolution], only_gathers=True)
+
+
+def _fuse(editor: Editor, kinds: Sequence[ModuleType], only_gathers: bool) -> list[ir.Value]:
+    """Returns the samplers that are in no layer, whether fused or missed."""
+    graphs = {graph: possible_samplers(graph) for graph in editor.model.graphs()}
+    editor.shapes.settle([node.outputs[0] for found in graphs.values() for node in found])
+    free = []
+    for graph in (graph for graph, found in graphs.items() if found):
+        survey, taken = Survey(graph, editor.shapes), set[ir.Value]()
+        attempts: dict[ir.Value, Attempt] = {}
+        for sampler in survey.samplers:
+            misses = []
+            for end in survey.ends(sampler):
+                if sampler in taken or not taken.isdisjoint(survey.samplers_of(end)):
+                    continue
+                if end not in attempts:
+                    attempts[end] = Attempt(editor, survey.region(end), kinds)
+                    if (attempts[end].region.has_gathers or not only_gathers) and attempts[
+                        end
+                    ].fuse():
+                        taken |= survey.samplers_of(end)
+                misses += [attempts[end]] if attempts[end].is_miss else []
+            if sampler not in taken and misses:
+                miss = next((miss for miss in misses if miss.kind), misses[0])
+                editor.sites.append(miss.site())
+                taken.update(miss.region.samplers)
+            elif sampler not in taken:
+                free.append(sampler)
+    return free

@@ -1,137 +1,125 @@
-"""Multi-scale deformable attention as Deformable DETR, RT-DETR and D-FINE export it.
-
-Each level of the value has a GridSample at 2 * location - 1. The samples of all levels are
-joined, weighted and summed.
-"""
+"""Deformable attention: each channel is a weighted sum of its own samples, from several maps."""
 
 import functools
-import itertools
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import onnx_ir as ir
 
+from dcnops.analysis import views
+from dcnops.analysis.elements import Elements, firsts, ranks
+from dcnops.analysis.lineage import Cut, Lineage
+from dcnops.analysis.sizes import Size
+from dcnops.analysis.views import Frame, View
 from dcnops.errors import Refusal
-from dcnops.graph.editor import Patch
-from dcnops.graph.query import attributes, made_by, operands
-from dcnops.graph.shapes import Shapes
-from dcnops.graph.trace import Trace
-from dcnops.patterns import walk
-from dcnops.patterns.candidate import Candidate, Sizes, as_it_is, known_shape
+from dcnops.graph import nodes
+from dcnops.patterns import aggregation, factors
+from dcnops.patterns.match import Match
+from dcnops.patterns.sums import SampleSum
 
-NAME = "attention as GridSample"
+NAME = "attention"
 
 
-def is_anchor(node: ir.Node) -> bool:
-    """Even a single level is stacked or cut out of the locations, as DCNv3's grid never is."""
-    samples = walk.weighted_samples(node)
-    return samples is not None and (
-        len(samples.samplers) > 1
-        or walk.origin(operands(samples.samplers[0])[1], *walk.SELECTIONS) is not None
+def applies(total: SampleSum) -> bool:
+    return aggregation.is_weighted_sum(total) and not total.has_window
+
+
+def matches(total: SampleSum) -> Iterator[Match]:
+    form = total.form
+    table, scale, variables = aggregation.by_group(total)
+    order, counts = _by_level(total, table[0, 0])
+    table = table[..., order]
+    heads, _, samples = table.shape
+    points, planes = table[:, 0].ravel(), table[..., np.cumsum(counts) - 1].transpose(2, 0, 1)
+    extents = [total.extent(level[0, 0]) for level in planes]
+
+    def frame(*blocks: tuple[int, ...]) -> Frame:
+        return Frame([total.batch, total.places], total.probes, 2, blocks)
+
+    forms = [(heads, len(counts), counts[0])] * (len(set(counts)) == 1) + [(heads, samples)]
+    sizes = np.repeat([[w[0], h[0]] for h, w in extents], counts, axis=0)
+    lineage = total.coordinates(points, "xy", clamps=False)
+    restate = functools.partial(_as_locations, np.tile(sizes.ravel(), heads), lineage)
+    pairs = frame(*((*form, 2) for form in forms))
+    try:
+        locations = views.cheapest(form, lineage.cuts(), pairs, "grid", restate)
+    except Refusal:
+        raise Refusal("its grid is not 2 * location - 1, nor another known form") from None
+    is_joined = len(locations.shape) == 5
+    weights = [variable[points] for variable in variables]
+    inputs = {
+        "x": _value(total, planes, extents),
+        "locations": [locations],
+        "weights": factors.as_views(
+            form, weights, scale[points], frame(*(forms[-1:] if is_joined else forms)), "weights"
+        ),
+    }
+    if max(counts) == 1 and (inputs["x"][1:] or inputs["x"][0].cost[1]):
+        return  # a blend of warped images, which is quicker in place
+    outputs = total.outputs(total.terms.owner[table[..., 0].ravel()])
+    yield Match(
+        nodes.ATTENTION,
+        inputs,
+        {"points": counts} if is_joined else {},
+        views.cheapest(form, outputs, frame(), "result"),
+        lineage.roots().rounding * sizes.max(),
+        levels=extents,
     )
 
 
-def candidates(total: ir.Node, shapes: Shapes) -> Iterator[Candidate]:
-    trace = shapes.traces[0]
-    samples = walk.weighted_samples(total)
-    assert samples is not None
-    for each in shapes.traces:
-        known_shape(each, total.outputs[0])
-    images, grids = ([operands(node)[index] for node in samples.samplers] for index in (0, 1))
-    if any(len(known_shape(trace, image)) != 4 for image in images):
-        raise Refusal("it is not 2-D")
-    planes, depth, *_ = known_shape(trace, images[0])
-    queries, points = known_shape(trace, grids[0])[1], [known_shape(trace, g)[2] for g in grids]
-    values = _shared([walk.sources(image, *walk.SELECTIONS) for image in images])[::-1]
-    clamps = attributes(samples.samplers[0]).get("padding_mode") == "border"
-    extent = max(max(known_shape(trace, image)[2:]) for image in images)
-    rounding = extent * float(np.finfo(np.float32).eps)
-
-    for locations in _shared([_location_sources(trace, grid) for grid in grids]):
-        shape = known_shape(trace, locations)
-        per_level = (len(points), points[0], 2)
-        if shape[3:] not in ((sum(points), 2), per_level):
-            continue
-        batch, rows, heads = shape[:3]
-        if (batch * heads, rows) != (planes, queries):
-            continue
-        settings: dict[str, Any] = {"points": points} if len(shape) == 5 else {}
-        settings |= {"border": "clamp"} if clamps else {}
-        value_sizes, weight_sizes = _sizes(locations, images)
-        levels = per_level[:2] if len(set(points)) == 1 else (sum(points),)
-        choices = itertools.product(
-            walk.views(trace, values, value_sizes(trace), value_sizes(trace)),
-            walk.views(trace, walk.sources(samples.weights), shape[:-1], (*shape[:3], *levels)),
-            walk.views(
-                trace,
-                walk.results(total.outputs[0]),
-                (batch, queries, heads * depth),
-                (batch, queries, heads, depth),
-            ),
-        )
-        for value, weights, output in choices:
-            inputs = {
-                "x": (value, value_sizes),
-                "locations": as_it_is(locations),
-                "weights": (weights, weight_sizes),
-            }
-            derive = functools.partial(_levels, images)
-            yield Candidate(
-                "DeformableAttention", inputs, settings, output, samples.samplers, derive, rounding
-            )
+def _by_level(total: SampleSum, terms: np.ndarray) -> tuple[np.ndarray, list[int]]:
+    """An order for one output's terms, and each level's points. Where the maps lie in one tensor,
+    or the coordinates, the order is theirs."""
+    planes = Lineage(total.form, total.terms.planes[terms]).roots()
+    x = total.coordinates(terms, "xy", clamps=False).roots()[::2]
+    level = ranks(total.plane[terms], np.array([total.map(term).extent[0] for term in terms]))
+    tokens = planes.index[0] * (len(set(planes.which)) == 1)
+    order = np.lexsort([x.index[0] * (len(set(x.which)) == 1), level, tokens])
+    return order, np.diff([*firsts(ranks(level[order])), len(order)]).tolist()
 
 
-def _shared(chains: list[list[ir.Value]]) -> list[ir.Value]:
-    return [value for value in chains[0] if all(value in chain for chain in chains)]
+def _as_locations(sizes: np.ndarray, lineage: Lineage, pixels: Elements) -> Elements | None:
+    """Locations are taken as they are. Coordinates of another kind get arithmetic, unless the
+    graph seems to make them from locations by a rule of its own."""
+    scale, shift = pixels.scale / sizes, (pixels.shift + 0.5) / sizes
+    tolerance, start, roots = 4 * pixels.rounding, lineage.start, lineage.roots()
+    if max(abs(scale - 1).max(), abs(shift).max()) <= tolerance:
+        return pixels.with_map(1, 0)
+    is_given = np.array_equal(roots.scale, start.scale) and np.array_equal(roots.shift, start.shift)
+    in_pixels = abs(roots.scale - 1).max() <= tolerance
+    has_references = np.ptp(roots.shift, axis=0).any()
+    return pixels.with_map(scale, shift) if is_given or in_pixels or has_references else None
 
 
-def _location_sources(trace: Trace, grid: ir.Value) -> list[ir.Value]:
-    """The forms of the value from which two steps of arithmetic lead to `grid`."""
-    chain = walk.sources(grid, *walk.SELECTIONS)
-    for _ in range(2):
-        source = walk.variable_operand(trace, chain[-1].producer())
-        if source is None:
-            raise Refusal("its grid is not 2 * location - 1")
-        chain = walk.sources(source, *walk.SELECTIONS)
-    return chain
+def _value(total: SampleSum, planes: np.ndarray, extents: list[list[Size]]) -> list[View]:
+    """One view of all levels if they lie in order in one tensor, and else one of each.
 
+    `planes` has a term for each [level, head, channel].
+    """
+    areas: list[Size] = [tuple(np.prod(extent, axis=0).tolist()) for extent in extents]
+    last, block = total.batch[0] - 1, [planes.shape[1:]]
+    probes, pixels = [], []
+    for level, (_, width), area in zip(planes, extents, areas, strict=True):
+        end = [last, area[0] - 1]
+        probes.append(np.minimum([[0, 0], [1, 0], [0, 1], [0, width[0]], end], end))
+        places = np.column_stack([probes[-1][:, 0], *np.divmod(probes[-1][:, 1], width[0])])
+        pixels.append(total.pixels(level.ravel(), places[:, None]))
 
-def _sizes(locations: ir.Value, images: list[ir.Value]) -> tuple[Sizes, Sizes]:
-    def value(trace: Trace) -> tuple[int, ...]:
-        batch, _, heads, *_ = known_shape(trace, locations)
-        levels = [known_shape(trace, image) for image in images]
-        return (batch, sum(h * w for *_, h, w in levels), heads, levels[0][1])
+    def stacked(found: Elements) -> Any:
+        if len(set(found.which)) > 1:
+            return None
+        index = np.vstack(np.hsplit(found.index, len(planes)))
+        return found[: planes[0].size].at(index)
 
-    return value, lambda trace: known_shape(trace, locations)[:-1]
-
-
-def _levels(images: list[ir.Value], patch: Patch) -> dict[str, Any]:
-    extents = [(patch.editor.shapes.shape(image) or (None,) * 4)[2:] for image in images]
-    if all(map(all, extents)):
-        areas = np.prod(extents, axis=1)
-        return {"spatial_shapes": extents, "level_start_index": (areas.cumsum() - areas).tolist()}
-    sizes = [_height_and_width(patch, image) for image in images]
-    starts = [patch.constant([0])]
-    for height, width in sizes[:-1]:
-        starts.append(patch.op("Add", starts[-1], patch.op("Mul", height, width)))
-    flat = patch.join(*itertools.chain(*sizes))
-    return {
-        "spatial_shapes": patch.reshape(flat, [-1, 2]),
-        "level_start_index": patch.join(*starts),
-    }
-
-
-def _height_and_width(patch: Patch, image: ir.Value) -> list[ir.Value]:
-    """Taken from the Reshape that made `image` if possible, so that `image` itself can go."""
-    shapes = patch.editor.shapes
-    reshape = made_by(image, "Reshape")
-    target = made_by(operands(reshape)[1], "Concat") if reshape else None
-    parts = operands(target)[-2:] if target else []
-    if parts and all(
-        [trace.is_constant(part) and trace.array(part).tolist() for part in parts]
-        == [[size] for size in known_shape(trace, image)[2:]]
-        for trace in shapes.traces
-    ):
-        return parts
-    return [patch.sizes(image, 2), patch.sizes(image, 3)]
+    starts = np.cumsum([(0, 0), *((0, area[0]) for area in areas[:-1])], axis=0)
+    tokens = tuple(np.sum(areas, axis=0).tolist())
+    whole = Frame([total.batch, tokens], np.vstack(probes + starts[:, None]), 2, block)
+    cuts: list[Cut] = Lineage(total.form, Elements.join(pixels)).cuts()
+    try:
+        return [views.cheapest(total.form, cuts, whole, "value", stacked)]
+    except Refusal:
+        frames = (Frame([total.batch, a], p, 2, block) for a, p in zip(areas, probes, strict=True))
+        return [
+            views.cheapest(total.form, Lineage(total.form, level).cuts(), frame, "value")
+            for level, frame in zip(pixels, frames, strict=True)
+        ]

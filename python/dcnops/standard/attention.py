@@ -7,13 +7,14 @@ import onnx_ir as ir
 
 from dcnops.errors import Refusal
 from dcnops.graph.editor import Patch
+from dcnops.graph.shapes import Shapes
 from dcnops.standard.sampling import FLOAT, sample
 
 
 def lower(
     patch: Patch, roles: dict[str, ir.Value], settings: dict[str, Any], dtype: ir.DataType
 ) -> ir.Value:
-    points = points_of(patch, roles, settings)
+    points = points_of(patch.editor.shapes, roles, settings)
     locations = roles.get("locations") or from_offsets(patch, roles, settings)
     value = patch.op("Transpose", patch.cast(roles["x"], FLOAT), perm=[0, 2, 3, 1])
     depth, queries = patch.sizes(value, 2), patch.sizes(locations, 1)
@@ -53,11 +54,11 @@ def lower(
     return patch.cast(patch.op("Transpose", merged, perm=[0, 2, 1]), dtype)
 
 
-def points_of(patch: Patch, roles: dict[str, ir.Value], settings: dict[str, Any]) -> list[int]:
+def points_of(shapes: Shapes, roles: dict[str, ir.Value], settings: dict[str, Any]) -> list[int]:
     """The points of each level."""
     if "points" in settings:
         return settings["points"]
-    shape = patch.editor.shapes.shape(roles.get("locations") or roles["offsets"])
+    shape = shapes.shape(roles.get("locations") or roles["offsets"])
     if shape is None or None in shape[3:5]:
         raise Refusal("its levels and points are unknown: give --input-shape")
     return [shape[4]] * shape[3]
@@ -65,7 +66,7 @@ def points_of(patch: Patch, roles: dict[str, ir.Value], settings: dict[str, Any]
 
 def from_offsets(patch: Patch, roles: dict[str, ir.Value], settings: dict[str, Any]) -> ir.Value:
     """The locations, as [N, Q, M, all points, 2]."""
-    points = points_of(patch, roles, settings)
+    points = points_of(patch.editor.shapes, roles, settings)
     levels = np.repeat(np.arange(len(points), dtype=np.int64), points)
     width = (patch.editor.shapes.shape(roles["reference"]) or (None,))[-1]
     if width is None:

@@ -50,7 +50,11 @@ def test_inspect_lists_what_it_cannot_handle(command, tmp_path):
     assert result.unsupported == {"mmcv::MMCVRoIAlignRotated": 2}
     onnx.save(model, tmp_path / "m.onnx")
     text = command("inspect", tmp_path / "m.onnx").stdout
-    for part in ("fails: it states no kernel size", "leaves it: it looks like", "RoIAlignRotated"):
+    for part in (
+        "fails: it states no kernel size",
+        "leaves it: its GridSample is nearest",
+        "RoIAlignRotated",
+    ):
         assert part in text
 
 

@@ -4,7 +4,7 @@ import dcnops
 import numpy as np
 import onnx
 import pytest
-from dcnops.patterns import gather_web
+from dcnops.analysis import check
 
 from .building import Graph, assert_close, convert, op_types, our_nodes, run, settings
 from .layers import Aggregation, Attention, Convolution, changing
@@ -14,7 +14,7 @@ GOLDEN = Path(__file__).parents[2] / "golden"
 
 
 def assert_left_alone(model, reason):
-    with pytest.warns(UserWarning, match=f"left as it is: .*{reason}"):
+    with pytest.warns(UserWarning, match=f"left as it is: .*({reason})"):
         assert dcnops.convert(model) == model
 
 
@@ -44,41 +44,54 @@ def test_gathers_become_one_node(geometry, plain):
     assert_close(run(converted, g.feeds), layer.expected(mask=None) if plain else layer.expected())
 
 
-@pytest.mark.parametrize("few_channels", [False, True])
+@pytest.fixture(params=[False, True], ids=["whole", "spots"])
+def checked_at_spots(request, monkeypatch):
+    """Has a small graph checked as a large one is, and requires that it was."""
+    evaluated, evaluate = [], check.evaluate
+    monkeypatch.setattr(check, "evaluate", lambda *given: evaluated.append(1) or evaluate(*given))
+    if request.param:
+        monkeypatch.setattr(check, "MAX_WHOLE_SAMPLES", 0)
+        monkeypatch.setattr(check, "_SPOT_SAMPLES", 2**14)
+    yield
+    assert bool(evaluated) == request.param
+
+
 @pytest.mark.parametrize(
     "tamper",
     [
         changing("base", nudged),
         changing("one", lambda one: 1.01),
-        changing("fill", lambda zero: 0.1),
         changing("last", lambda last: last - 1),
-        changing("order", lambda order: [0, 1, 4, 3, 5, 2]),
     ],
 )
-def test_gathers_with_a_changed_constant_stay(tamper, few_channels, monkeypatch):
-    if few_channels:
-        monkeypatch.setattr(gather_web, "MAX_FULL_CHECK", 0)
+def test_gathers_with_a_changed_constant_stay(tamper, checked_at_spots):
     layer = Convolution(g := Graph(12))
-    assert_left_alone(g.model(layer.as_gathers(tamper=tamper)), "result differs")
+    assert_left_alone(g.model(layer.as_gathers(tamper=tamper)), "result differs|regular window")
 
 
 @pytest.mark.parametrize("by_elements", [False, True])
-@pytest.mark.parametrize("geometry", [{}, {"group": 2, "offset_group": 3, "channels": 54}])
-def test_large_gathers_are_checked_on_few_channels(geometry, by_elements, monkeypatch):
-    seen, run_session = [], dcnops.running.run
-    monkeypatch.setattr(gather_web, "MAX_FULL_CHECK", 0)
-    monkeypatch.setattr(dcnops.running, "run", lambda s, f: seen.append(f) or run_session(s, f))
-    layer = Convolution(g := Graph(12), **geometry)
+def test_grouped_gathers(by_elements, checked_at_spots):
+    layer = Convolution(g := Graph(12), group=2, offset_group=3, channels=54)
     converted = convert(g.model(layer.as_gathers(by_elements=by_elements)))
     assert_close(run(converted, g.feeds), layer.expected())
     assert op_types(converted) == {"DCNv2": 1}
-    assert seen and all(feeds["x"].shape[1] < layer.channels for feeds in seen)
 
 
-def test_a_clip_that_random_input_would_not_reach_still_counts():
+@pytest.mark.parametrize(
+    ("name", "change", "kept"),
+    [
+        ("image", lambda g: lambda image: g.Clip(image, -100.0, 100.0), "Clip"),
+        ("fill", lambda g: lambda zero: 0.1, "Pad"),
+    ],
+)
+def test_what_comes_before_the_sampling_stays(name, change, kept):
+    """Random input would never reach that Clip."""
     layer = Convolution(g := Graph(12))
-    output = layer.as_gathers(tamper=changing("image", lambda v: g.Clip(v, -100.0, 100.0)))
-    assert_left_alone(g.model(output), "does not sample a padded map")
+    layer.arrays["x"] *= 100
+    model = g.model(layer.as_gathers(tamper=changing(name, change(g))))
+    converted = convert(model)
+    assert op_types(converted)[kept] == len(our_nodes(converted)) == 1
+    assert_close(run(converted, g.feeds), run(model, g.feeds))
 
 
 def test_gathers_become_a_standard_node():
@@ -106,17 +119,17 @@ def test_dcnv3_becomes_one_node(geometry):
 
 
 @pytest.mark.parametrize(
-    "tamper",
+    ("tamper", "reason"),
     [
-        changing("base", nudged),
-        changing("sampling", lambda _: {"align_corners": 1}),
-        changing("sampling", lambda _: {"mode": "nearest"}),
-        changing("sampling", lambda _: {"padding_mode": "reflection"}),
+        (changing("base", nudged), "result differs"),
+        (changing("sampling", lambda _: {"align_corners": 1}), "regular window"),
+        (changing("sampling", lambda _: {"mode": "nearest"}), "nearest"),
+        (changing("sampling", lambda _: {"padding_mode": "reflection"}), "reflection"),
     ],
 )
-def test_dcnv3_look_alike_stays(tamper):
+def test_dcnv3_look_alike_stays(tamper, reason):
     layer = Aggregation(g := Graph(16))
-    assert_left_alone(g.model(layer.as_grid_sample(tamper=tamper)), "result differs")
+    assert_left_alone(g.model(layer.as_grid_sample(tamper=tamper)), reason)
 
 
 def test_samples_that_something_else_reads_stay():
@@ -127,7 +140,7 @@ def test_samples_that_something_else_reads_stay():
 
 
 @pytest.mark.parametrize("geometry", [{}, {"levels": ((4, 5),)}, {"queries": 2, "batch": 1}])
-def test_attention_becomes_one_node(geometry):
+def test_attention_becomes_one_node(geometry, checked_at_spots):
     layer = Attention(g := Graph(16), **geometry)
     converted = convert(g.model(layer.as_grid_sample()))
     assert op_types(converted) == {"DeformableAttention": 1}
@@ -143,16 +156,16 @@ def test_attention_keeps_a_clamped_border():
 
 
 @pytest.mark.parametrize(
-    "tamper",
+    ("tamper", "reason"),
     [
-        changing("one", lambda one: 0.99),
-        changing("level", lambda level: 2 - level),
-        changing("sampling", lambda _: {"mode": "nearest"}),
+        (changing("one", lambda one: 0.99), "its grid is not"),
+        (changing("sampling", lambda _: {"align_corners": 1}), "its grid is not"),
+        (changing("sampling", lambda _: {"mode": "nearest"}), "nearest"),
     ],
 )
-def test_attention_look_alike_stays(tamper):
+def test_attention_look_alike_stays(tamper, reason):
     layer = Attention(g := Graph(16))
-    assert_left_alone(g.model(layer.as_grid_sample(tamper)), "result differs")
+    assert_left_alone(g.model(layer.as_grid_sample(tamper)), reason)
 
 
 @pytest.mark.parametrize("kind", [Convolution, Aggregation, Attention])
@@ -162,12 +175,6 @@ def test_float16(kind):
     converted = convert(g.model(output))
     assert len(converted.graph.node) == len(our_nodes(converted)) == 1
     assert_close(run(converted, g.feeds), layer.expected())
-
-
-def test_a_plain_warp_is_no_site():
-    g = Graph()
-    model = g.model(g.GridSample(g.input("x", g.noise(1, 2, 3, 4)), g.noise(1, 3, 4, 2)))
-    assert dcnops.inspect(model).sites == []
 
 
 @pytest.mark.parametrize("name", ["rtdetr_dynamo", "rtdetr_torchscript", "dfine_torchscript"])

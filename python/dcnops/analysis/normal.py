@@ -1,0 +1,219 @@
+"""A graph at one input size, with each node read in a normal form. The graph is not changed."""
+
+import enum
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from dcnops.analysis import quantised
+from dcnops.errors import Refusal
+from dcnops.graph import nodes
+from dcnops.graph.query import MICROSOFT, attributes, made_by, operand, operands
+from dcnops.graph.shapes import Shapes
+
+MAPS = {
+    **{"Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Div": np.divide, "Sum": np.add},
+    **{"Min": np.minimum, "Max": np.maximum, "Neg": np.negative, "Abs": np.abs, "Mod": np.mod},
+    **{"Floor": np.floor, "Ceil": np.ceil, "Round": np.round, "Cast": np.trunc},
+    **{"Less": np.less, "LessOrEqual": np.less_equal, "Equal": np.equal, "Where": np.where},
+    **{"Greater": np.greater, "GreaterOrEqual": np.greater_equal, "Clip": np.clip},
+    **{"And": np.logical_and, "Or": np.logical_or, "Not": np.logical_not},
+    "Relu": lambda x: np.maximum(x, 0),
+}
+GATHERS = ("Gather", "GatherElements", "GatherND")
+_RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
+_MOVES = ("Transpose", "Slice", "Expand", "Tile", "DepthToSpace", "SpaceToDepth", *GATHERS)
+_SUMS = ("ReduceSum", "ReduceMean", "MatMul", "Einsum", "Gemm", "Conv")
+
+
+class Kind(enum.Enum):
+    MOVE = "Each element of the result is one element of an input."
+    MAP = "Each is a function of the inputs' elements at the same place."
+    SUM = "Each is a sum of products."
+    SAMPLE = "Each is read from a place that depends on the data."
+    OTHER = "Nothing is known."
+
+
+@dataclass(frozen=True)
+class Step:
+    """How a value is made. Its operator has one output, and is valid at the model's opset."""
+
+    kind: Kind
+    op_type: str
+    inputs: tuple[Any, ...] = ()
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    domain: str = ""
+
+    @property
+    def data(self) -> list[ir.Value]:
+        """The inputs whose elements it reads, as against shapes, axes and fixed indices."""
+        if self.op_type == "ScatterND":
+            return [self.inputs[0], self.inputs[2]]
+        only_first = self.kind is Kind.MOVE or self.op_type.startswith("Reduce")
+        inputs = self.inputs[:1] if only_first and self.op_type != "Concat" else self.inputs
+        return [value for value in inputs if value is not None]
+
+
+def constant_value(array: Any) -> ir.Value:
+    """A constant that belongs to no graph."""
+    tensor = ir.tensor(np.asarray(array))
+    return ir.Value(name="constant", type=ir.TensorType(tensor.dtype), const_value=tensor)
+
+
+class NormalForm:
+    """Every real tensor counts as float here, whether it is stored wider, narrower or quantised.
+
+    It remembers the nodes that it has read, so it does not outlast an edit of them.
+    """
+
+    def __init__(self, shapes: Shapes, which: int = 0) -> None:
+        self.shapes, self.trace = shapes, shapes.traces[which]
+        self._steps: dict[ir.Value, Step] = {}
+        self._arrays: dict[ir.Value, np.ndarray] = {}
+
+    def shape(self, value: ir.Value) -> tuple[int, ...]:
+        shape = self.trace.shape(value)
+        if shape is None:
+            raise Refusal(f"the shape of '{value.name}' is unknown")
+        if 0 in shape:
+            raise Refusal("it holds an empty tensor")
+        return shape
+
+    def size(self, value: ir.Value) -> int:
+        return math.prod(self.shape(value))
+
+    def is_constant(self, value: ir.Value) -> bool:
+        """At this input size."""
+        return self.trace.is_constant(value)
+
+    def is_fixed(self, value: ir.Value) -> bool:
+        """At every input size."""
+        return self.is_constant(value) and not self.shapes.is_from_size(value)
+
+    def array(self, value: ir.Value) -> np.ndarray:
+        if value not in self._arrays:
+            self._arrays[value] = self.trace.array(value)
+        return self._arrays[value]
+
+    def is_zero(self, value: ir.Value | None) -> bool:
+        return value is None or (self.is_constant(value) and not self.array(value).any())
+
+    def step(self, value: ir.Value) -> Step:
+        if value not in self._steps:
+            node = value.producer()
+            step = node and (self._dequantised(node, value) or self._plain(node, value))
+            self._steps[value] = step or Step(Kind.OTHER, "")
+        return self._steps[value]
+
+    def _plain(self, node: ir.Node, value: ir.Value) -> Step:
+        op_type, inputs, settings = node.op_type, tuple(node.inputs), attributes(node)
+        if nodes.is_ours(node, nodes.SAMPLE) and settings.get("layout") != "nhwc":
+            return Step(Kind.SAMPLE, op_type, inputs, settings, node.domain)
+        if (node.domain, op_type) == (MICROSOFT, "FusedMatMul"):
+            return _product(op_type, inputs, settings, node.domain)
+        if node.domain:
+            return Step(Kind.OTHER, op_type, inputs, settings, node.domain)
+        if op_type in ("Identity", *_RESHAPES):
+            return Step(Kind.MOVE, "Reshape", inputs[:1])
+        if op_type in ("Cast", "CastLike"):
+            return self._cast(inputs[0], settings.get("to") or self.shapes.dtype(value))
+        if op_type == "If":
+            return self._taken_branch(node, value)
+        if op_type in ("Split", "SequenceAt"):
+            return self._part(node, value)
+        if op_type in _SUMS:
+            return _product(op_type, inputs, settings)
+        if op_type == "Clip" and settings:  # as before opset 11
+            return Step(Kind.OTHER, op_type)
+        return Step(self._kind(node), op_type, inputs, settings)
+
+    def _kind(self, node: ir.Node) -> Kind:
+        op_type, settings = node.op_type, attributes(node)
+        if op_type in MAPS:
+            return Kind.MAP
+        if op_type == "GridSample":
+            return Kind.SAMPLE
+        if op_type == "Concat":
+            return Kind.MOVE
+        if op_type == "ScatterND":
+            replaces = settings.get("reduction", "none") == "none"
+            return Kind.MOVE if replaces and self.is_constant(operands(node)[1]) else Kind.OTHER
+        if op_type not in ("Pad", *_MOVES):
+            return Kind.OTHER
+        if not all(map(self.is_constant, operands(node)[1:])):
+            return Kind.SAMPLE if op_type in GATHERS else Kind.OTHER
+        fills = settings.get("mode", "constant") == "constant" and not settings.get("value")
+        if op_type == "Pad" and not (fills and self.is_zero(operand(node, 2))):
+            return Kind.OTHER
+        return Kind.MOVE
+
+    def _cast(self, source: Any, to: Any) -> Step:
+        if to is not None and ir.DataType(to).is_floating_point():
+            return Step(Kind.MOVE, "Cast", (source,), {"to": int(ir.DataType.FLOAT)})
+        return Step(Kind.MAP if to else Kind.OTHER, "Cast", (source,), {"to": int(to or 0)})
+
+    def _taken_branch(self, node: ir.Node, value: ir.Value) -> Step:
+        """PyTorch squeezes an axis of unknown size inside an If."""
+        if self.is_constant(operands(node)[0]):
+            inner = self.trace.taken_outputs(node)[value.index() or 0]
+            while inner.graph is not node.graph and self.step(inner).op_type == "Reshape":
+                inner = self.step(inner).inputs[0]
+            if inner.graph is node.graph:
+                return Step(Kind.MOVE, "Reshape", (inner,))
+        return Step(Kind.OTHER, "If")
+
+    def _part(self, node: ir.Node, value: ir.Value) -> Step:
+        """One result of a Split, or one member of a split sequence, as a Slice."""
+        if node.op_type == "Split":
+            axis = attributes(node).get("axis", 0)
+            shapes = map(self.trace.shape, node.outputs[: (value.index() or 0) + 1])
+            ends = np.cumsum([0, *(shape[axis] if shape else 0 for shape in shapes)])
+            whole, part = operands(node)[0], range(ends[-2], ends[-1])
+        elif found := self.trace.sequence_part(node):
+            whole, axis, part = found
+        else:
+            return Step(Kind.OTHER, node.op_type)
+        bounds = (constant_value(np.array([n], np.int64)) for n in (part.start, part.stop, axis))
+        return Step(Kind.MOVE, "Slice", (whole, *bounds))
+
+    def _dequantised(self, node: ir.Node, value: ir.Value) -> Step | None:
+        if not (found := quantised.as_real(self.shapes, node, value)):
+            return None
+        op_type, given, settings = found
+        inputs = tuple(constant_value(v) if isinstance(v, np.ndarray) else v for v in given)
+        if op_type == "Identity":
+            # The quantiser drops a Relu, and leaves the range to do its work.
+            cuts = quantised.is_one_sided(self.shapes, value) and not self._is_positive(inputs[0])
+            return Step(Kind.MAP, "Relu", inputs) if cuts else self._cast(inputs[0], 1)
+        if op_type in _SUMS:
+            return _product(op_type, inputs, settings)
+        if quantised.is_one_sided(self.shapes, value) and not all(map(self._is_positive, inputs)):
+            return None
+        return Step(Kind.MOVE if op_type == "Concat" else Kind.MAP, op_type, inputs, settings)
+
+    def _is_positive(self, value: ir.Value) -> bool:
+        """Whether it is certain that no element is negative."""
+        if self.is_constant(value):
+            return bool((self.array(value) >= 0).all())
+        if quantised.parameters(value):
+            return quantised.is_one_sided(self.shapes, value)
+        if made_by(value, "Relu", "Sigmoid", "Softmax"):
+            return True
+        step = self.step(value)
+        if step.kind is Kind.SAMPLE:
+            return self._is_positive(step.inputs[0])
+        keeps_sign = step.kind in (Kind.MOVE, Kind.SUM) or step.op_type in ("Add", "Sum", "Mul")
+        return keeps_sign and all(map(self._is_positive, step.data))
+
+
+def _product(op_type: str, inputs: Any, settings: Mapping[str, Any], domain: str = "") -> Step:
+    """A padded Conv uses each sample more than once, as no deformable layer does."""
+    padded = any(settings.get("pads", ())) or str(settings.get("auto_pad")).startswith("SAME")
+    scaled = any(settings.get(name, 1) != 1 for name in ("alpha", "beta"))
+    rotated = settings.get("transBatchA") or settings.get("transBatchB")
+    kind = Kind.OTHER if padded or scaled or rotated else Kind.SUM
+    return Step(kind, op_type, tuple(inputs), settings, domain)

@@ -1,0 +1,109 @@
+"""One region's way to a node of ours, or to the reason why it is left."""
+
+from collections.abc import Sequence
+from types import ModuleType
+
+from dcnops.analysis.evaluation import border_of
+from dcnops.analysis.normal import NormalForm
+from dcnops.errors import Refusal
+from dcnops.graph.editor import Editor, Site
+from dcnops.graph.nodes import BORDERS
+from dcnops.graph.query import name_of
+from dcnops.patterns import aggregation, attention, convolution
+from dcnops.patterns.match import Match
+from dcnops.patterns.regions import Region
+from dcnops.patterns.samplers import Unrelated
+from dcnops.patterns.sums import SampleSum
+
+_MOST_CHECKED = 3
+
+
+class Attempt:
+    def __init__(self, editor: Editor, region: Region, kinds: Sequence[ModuleType]) -> None:
+        self.region, self._editor, self._kinds = region, editor, kinds
+        self.kind: ModuleType | None = None
+        """What it looks most like."""
+        self.is_miss = False
+        """Whether it looks deformable, and is left."""
+        self._reason: Refusal | None = None
+        node = region.end.producer()
+        assert node is not None
+        self._name = name_of(node)
+
+    def site(self) -> Site:
+        spelling = "gathers" if self.region.has_gathers else "GridSample"
+        site = Site(self._name, f"{self.kind.NAME if self.kind else 'sum'} as {spelling}")
+        if self._reason:
+            hint = "; if it is for one size only, give --input-shape"
+            site.reason = f"{self._reason}{hint if self._editor.shapes.dynamic else ''}"
+        return site
+
+    def fuse(self) -> bool:
+        shapes = self._editor.shapes
+        forms = [NormalForm(shapes, which) for which in range(len(shapes.traces))]
+        seen: list[list[int]] = []
+        for sees_copies in (True, False):
+            try:
+                readings = SampleSum.readings(forms, self.region, sees_copies)
+            except Unrelated:
+                return False
+            except Refusal as reason:
+                self._note(reason, None, self.region.is_suspect and not seen)
+                continue
+            total = readings[0]
+            if (outline := [total.filters, total.plane.max(), total.point.max()]) in seen:
+                break  # there were no copies
+            seen.append(outline)
+            try:
+                self._replace(readings)
+            except Refusal as reason:
+                is_weighted = total.is_free and bool(total.terms.masks)
+                is_web = self.region.has_gathers and self.region.is_suspect
+                self._note(reason, self._likeness(total), total.has_window or is_weighted or is_web)
+            else:
+                return True
+        return False
+
+    def _note(self, reason: Refusal, kind: ModuleType | None, is_suspect: bool) -> None:
+        if is_suspect and not self.is_miss:
+            self.is_miss, self.kind, self._reason = True, kind, reason
+
+    def _likeness(self, total: SampleSum) -> ModuleType | None:
+        kind = convolution if total.mixes else aggregation if total.has_window else attention
+        return next((k for k in (kind, *self._kinds) if k.applies(total)), None)
+
+    def _replace(self, readings: list[SampleSum]) -> None:
+        if not self.region.is_private:
+            raise Refusal("something else reads its intermediate results")
+        borders, reasons = self._borders(readings[0].form), []
+        for kind, match in self._matches(readings)[:_MOST_CHECKED]:
+            try:
+                node = match.apply(self._editor, self._name, borders)
+            except Refusal as reason:
+                reasons.append(reason)
+            else:
+                self.is_miss, self.kind, self._reason = False, kind, None
+                self._editor.record(self.site(), node)
+                return
+        raise reasons[0]
+
+    def _matches(self, readings: list[SampleSum]) -> list[tuple[ModuleType, Match]]:
+        """At least one. Those that leave the least work around the node come first."""
+        found, reasons = list[tuple[ModuleType, Match]](), dict[ModuleType | None, Refusal]()
+        for total in readings:
+            for kind in (kind for kind in self._kinds if kind.applies(total)):
+                try:
+                    found.extend((kind, match) for match in kind.matches(total))
+                except Refusal as reason:
+                    reasons.setdefault(kind, reason)
+        if not found:
+            other = Refusal("its samples are not weighted and summed as in a layer of ours")
+            raise reasons.get(self._likeness(readings[0]), other)
+        return sorted(found, key=lambda pair: pair[1].cost)
+
+    def _borders(self, form: NormalForm) -> list[str]:
+        """The likeliest first. Padding and clamping can turn one rule into another."""
+        if self.region.has_gathers:
+            return list(BORDERS)
+        own = [border_of(form.step(sampler)) for sampler in self.region.samplers]
+        return list(dict.fromkeys([own[0], *BORDERS[:2]]))
