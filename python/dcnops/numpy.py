@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 from dcnops.native import library, operators, rules
 from dcnops.native.rules import IntOrPair
 from dcnops.native.threads import MAX_THREADS, on_pool
-from dcnops.native.views import Memory
+from dcnops.native.views import Form
 
 __all__ = [
     "dcn_v3",
@@ -311,9 +311,12 @@ def _threads(count: int) -> Any:
 class _Host:
     dense = staticmethod(np.ascontiguousarray)
 
-    def memory(self, array: Floats) -> Memory:
+    def address(self, array: Floats) -> int:
+        return array.ctypes.data
+
+    def form(self, array: Floats) -> Form:
         size = array.itemsize
-        return Memory(array.ctypes.data, size, tuple(step // size for step in array.strides))
+        return array.shape, tuple([stride // size for stride in array.strides]), size
 
     def widened(self, array: Floats) -> Floats:
         return array.astype(np.float32, copy=False)

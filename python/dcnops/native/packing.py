@@ -23,12 +23,12 @@ class Packed(NamedTuple):
 _cache: dict[int, dict[Any, tuple[Any, Packed]]] = {}
 
 
-def packed(host: Host, operator: Any, weight: Array, bias: Array | None) -> Packed:
+def packed(host: Host, operator: Any, weight: Array, bias: Array) -> Packed:
     owner = host.owner(weight)
     if (entries := _cache.get(id(owner))) is None:
         entries = _cache[id(owner)] = {}
         weakref.finalize(owner, _cache.pop, id(owner), None)
-    key = operator, host.memory(weight)
+    key = operator, host.address(weight)
     content = _fingerprint(host, weight), None if bias is None else _fingerprint(host, bias)
     entry = entries.get(key)
     if entry is None or entry[0] != content:
@@ -38,11 +38,11 @@ def packed(host: Host, operator: Any, weight: Array, bias: Array | None) -> Pack
 
 
 def _fingerprint(host: Host, array: Array) -> tuple[Any, ...]:
-    memory = host.memory(array)
-    return *memory[1:], library().dcnops_fingerprint(memory.address, span(array.shape, memory))
+    form = host.form(array)
+    return form, library().dcnops_fingerprint(host.address(array), span(form))
 
 
-def _pack(host: Host, operator: Any, weight: Array, bias: Array | None) -> Packed:
+def _pack(host: Host, operator: Any, weight: Array, bias: Array) -> Packed:
     if bias is not None and bias.dtype != weight.dtype:
         weight, bias = host.widened(weight), host.widened(bias)
     weight, bias = host.dense(weight), None if bias is None else host.dense(bias)
@@ -53,5 +53,5 @@ def _pack(host: Host, operator: Any, weight: Array, bias: Array | None) -> Packe
     return result
 
 
-def _bytes(host: Host, array: Array | None) -> tuple[int | None, int]:
-    return (None, 0) if array is None else (host.memory(array).address, array.nbytes)
+def _bytes(host: Host, array: Array) -> tuple[int | None, int]:
+    return (None, 0) if array is None else (host.address(array), array.nbytes)

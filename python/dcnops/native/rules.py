@@ -6,7 +6,7 @@ Each function raises a ValueError that names the argument. Extents may be PyTorc
 import math
 import operator
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 IntOrPair = int | Sequence[int]
 Pair = tuple[int, int]
@@ -52,14 +52,16 @@ def window(
 
 def _pair(name: str, value: IntOrPair, least: int) -> Pair:
     """(height, width) from one number or two."""
+    is_many = hasattr(value, "__len__") and getattr(value, "ndim", None) != 0
+    values: Any = value if is_many else (value,)
     try:
-        is_many = isinstance(value, Sequence) or getattr(value, "ndim", 0) == 1
-        values = [*map(operator.index, value if is_many else [value])]  # type: ignore[arg-type]
+        if len(values) in (1, 2):
+            height, width = operator.index(values[0]), operator.index(values[-1])
+            if least <= height < 2**63 and least <= width < 2**63:
+                return height, width
     except TypeError:
-        values = []
-    if len(values) not in (1, 2) or min(values) < least or max(values) >= 2**63:
-        raise ValueError(f"{name} must be one or two integers of at least {least}, not {value!r}")
-    return values[0], values[-1]
+        pass
+    raise ValueError(f"{name} must be one or two integers of at least {least}, not {value!r}")
 
 
 def ranked(name: str, shape: Shape, *ranks: int) -> Shape:

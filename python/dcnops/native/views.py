@@ -1,28 +1,25 @@
 """Describes a host's arrays to the library, in place wherever their strides allow."""
 
 import functools
-from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from .library import FLOAT16, FLOAT32, NCHW, NHWC, Tensor
 
 # NumPy's array or PyTorch's tensor, of float32 or float16, or None for one that is left out.
 Array = Any
+# The shape, the strides in elements (none of them negative) and the bytes of an element.
+Form = tuple[tuple[int, ...], tuple[int, ...], int]
 # Where an array keeps the library's axes n, c, h and w.
 Axes = tuple[int, int, int, int]
 CHANNELS_FIRST: Axes = (0, 1, 2, 3)
 CHANNELS_LAST: Axes = (0, 3, 1, 2)
-TYPES = {4: FLOAT32, 2: FLOAT16}  # by the size of an element
-
-
-class Memory(NamedTuple):
-    address: int
-    element_bytes: int
-    strides: tuple[int, ...]  # in elements, and none of them negative
+TYPES = {4: FLOAT32, 2: FLOAT16}  # by the bytes of an element
 
 
 class Host(Protocol):
-    def memory(self, array: Array) -> Memory: ...
+    def address(self, array: Array) -> int: ...
+
+    def form(self, array: Array) -> Form: ...
 
     def dense(self, array: Array) -> Array:
         """The array in row-major order."""
@@ -34,45 +31,28 @@ class Host(Protocol):
         """An object that lives as long as the array's memory, and takes weak references."""
 
 
-def span(shape: Sequence[int], memory: Memory) -> int:
-    """The bytes from the first element to the end of the last."""
-    last = sum((extent - 1) * stride for extent, stride in zip(shape, memory.strides, strict=True))
-    return (last + 1) * memory.element_bytes
-
-
-def view(host: Host, array: Array, axes: Axes, layouts: tuple[int, ...] = (NCHW, NHWC)) -> Any:
-    """A dcnops_tensor in one of the layouts, which keeps alive the array or the copy it needed."""
-    if array is None:
-        return None
-    address, *form = host.memory(array)
-    template = _template(array.shape, *form, axes, layouts)
-    if template is None:
-        array = host.dense(array)
-        address, *form = host.memory(array)
-        template = _template(array.shape, *form, axes, layouts)
-    tensor = Tensor.from_buffer_copy(template)
-    tensor.data, tensor.array = address, array
-    return tensor
-
-
 @functools.lru_cache(1024)
-def _template(
-    shape: tuple[int, ...],
-    element_bytes: int,
-    strides: tuple[int, ...],
-    axes: Axes,
-    layouts: tuple[int, ...],
-) -> Any:
-    """All of a dcnops_tensor but its address. None if the library cannot read those strides."""
-    is_empty = 0 in shape  # Its strides mean nothing, and the library will refuse its shape.
-    size = 0 if is_empty else span(shape, Memory(0, element_bytes, strides))
-    steps = tuple(1 if is_empty or shape[axis] == 1 else strides[axis] for axis in axes)
-    extents = tuple(shape[axis] for axis in axes)
-    # With one channel or one column both may fit. The layout whose rows are longer is faster.
-    fitting = [
-        (extents[axis], layout) for layout, axis in ((NCHW, 3), (NHWC, 1)) if steps[axis] == 1
-    ]
-    fitting = [each for each in fitting if each[1] in layouts]
-    if not fitting or 0 in steps[1:]:
+def span(form: Form) -> int:
+    """The bytes from the first element to the end of the last."""
+    shape, strides, element_bytes = form
+    last = sum((extent - 1) * stride for extent, stride in zip(shape, strides, strict=True))
+    return 0 if 0 in shape else (last + 1) * element_bytes
+
+
+def describe(form: Form, axes: Axes, layouts: tuple[int, ...], batch: int) -> Any:
+    """All of a dcnops_tensor but its address. None if its strides fit none of the layouts.
+
+    A single image serves the whole batch.
+    """
+    shape, strides, element_bytes = form
+    n, c, h, w = (shape[axis] for axis in axes)
+    # The strides of an empty array mean nothing, and the library will refuse its shape.
+    step_n, *steps = (1 if shape[axis] == 1 or 0 in shape else strides[axis] for axis in axes)
+    innermost = {NCHW: (w, steps[2]), NHWC: (c, steps[0])}
+    fitting = [layout for layout in layouts if innermost[layout][1] == 1]
+    if not fitting or 0 in steps:
         return None
-    return Tensor(None, size, TYPES[element_bytes], max(fitting)[1], 1, extents, steps)
+    # With one channel or one column both may fit. The one with longer rows is faster.
+    layout = max(fitting, key=innermost.__getitem__)
+    geometry = (batch, c, h, w), (0 if n < batch else step_n, *steps)
+    return Tensor(None, span(form), TYPES[element_bytes], layout, 1, *geometry)

@@ -15,7 +15,7 @@ from dcnops.native import operators
 from dcnops.native.library import library
 from dcnops.native.rules import Window
 from dcnops.native.threads import MAX_THREADS, on_parallel_for, on_pool
-from dcnops.native.views import Memory
+from dcnops.native.views import Form
 
 # The kernels read the first two. bfloat16, which autocast makes, is widened first.
 _TYPES = (torch.float32, torch.float16, torch.bfloat16)
@@ -59,12 +59,13 @@ def obstacle(tensors: Sequence[Tensor]) -> str | None:
 
 
 class _Host:
+    address = staticmethod(Tensor.data_ptr)
     dense = staticmethod(Tensor.contiguous)
     widened = staticmethod(Tensor.float)
     owner = staticmethod(Tensor.untyped_storage)
 
-    def memory(self, tensor: Tensor) -> Memory:
-        return Memory(tensor.data_ptr(), tensor.itemsize, tensor.stride())
+    def form(self, tensor: Tensor) -> Form:
+        return tensor.shape, tensor.stride(), tensor.itemsize
 
 
 _HOST = _Host()

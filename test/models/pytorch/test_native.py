@@ -14,7 +14,8 @@ import forks
 import pytest
 import torch
 import torchvision
-from dcnops.native import operators, packing
+from dcnops.native import packing
+from dcnops.native.library import library
 from dcnops.torch import (
     DCNv1,
     DCNv2,
@@ -57,6 +58,14 @@ def layer(request):
 @pytest.fixture
 def x():
     return torch.randn(2, 16, 10, 14)
+
+
+@pytest.fixture
+def c_calls(monkeypatch):
+    """Each dcnops_call that the C library gets."""
+    seen, run = [], library().dcnops_run
+    monkeypatch.setattr(library(), "dcnops_run", lambda *a: seen.append(a[1]) or run(*a))
+    return seen
 
 
 def natively(function, *inputs, mode=torch.no_grad):
@@ -134,18 +143,15 @@ def test_any_strides_and_a_type_for_each_tensor(index, form):
 
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.half])
-def test_no_tensor_is_copied(layout, dtype, monkeypatch):
+def test_no_tensor_is_copied(layout, dtype, c_calls):
     x, offset, weight, _, *_, mask = conv_tensors()
     x, both = (t.to(dtype, memory_format=layout) for t in (x, torch.cat([offset, mask], 1)))
     offset, mask = both.split([18, 9], 1)
-    addresses, run = [], operators._run
-
-    def spy(operator, tensors, *rest):
-        addresses.extend(tensor.data for tensor in tensors if tensor)
-        run(operator, tensors, *rest)
-
-    monkeypatch.setattr(operators, "_run", spy)
     y = deform_conv2d(x, offset, weight.to(dtype, memory_format=layout), mask=mask)
+    (call,) = c_calls
+    addresses = [
+        tensor.contents.data for tensor in (call.input, call.offset, call.mask, call.output)
+    ]
     assert addresses == [tensor.data_ptr() for tensor in (x, offset, mask, y)]
     assert y.is_contiguous(memory_format=layout)
 
@@ -219,20 +225,16 @@ def set_threads():
 
 
 @pytest.mark.parametrize("has_parallel_for", [True, False], ids=["PyTorch's threads", "our pool"])
-def test_threads_follow_pytorch_and_keep_the_bits(has_parallel_for, set_threads, monkeypatch):
+def test_threads_follow_pytorch_and_keep_the_bits(
+    has_parallel_for, set_threads, c_calls, monkeypatch
+):
     if not has_parallel_for:
         monkeypatch.setattr(_native, "_parallel_for", lambda: None)
     elif not _native._parallel_for():
         pytest.skip("this PyTorch has no torch_parallel_for")
-    arguments, tasks, run = conv_tensors(32, 40), [], operators._run
-
-    def spy(operator, tensors, threads, *rest):
-        tasks.append(threads.tasks if threads else 1)
-        run(operator, tensors, threads, *rest)
-
-    monkeypatch.setattr(operators, "_run", spy)
+    arguments = conv_tensors(32, 40)
     results = [set_threads(count) or deform_conv2d(*arguments) for count in (1, 3, 2)]
-    assert tasks == [1, 3, 2]
+    assert [call.threads.contents.tasks if call.threads else 1 for call in c_calls] == [1, 3, 2]
     assert all(torch.equal(result, results[0]) for result in results)
 
 
