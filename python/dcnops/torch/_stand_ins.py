@@ -12,7 +12,16 @@ from dcnops.native import rules
 from dcnops.native.rules import IntOrPair
 
 from ._checks import on_shapes, sizes, untraced
-from ._functions import SpatialShapes, dcn_v3, dcn_v4, deform_conv2d, deformable_attention
+from ._deferred import Deferred
+from ._functions import (
+    SpatialShapes,
+    dcn_v3,
+    dcn_v4,
+    deform_conv2d,
+    deformable_attention,
+    deformable_attention_from_offsets,
+    shapes_tensor,
+)
 
 Operator = Callable[..., Any]
 
@@ -186,6 +195,22 @@ def dcn_v4_kernel(input: Tensor, offset_mask: Tensor, *settings: Any) -> Tensor:
     return dcn_v4(input, offset_mask, **grouped_options(input, *without_im2col_step(settings)))
 
 
+def _attend(
+    value: Tensor,
+    shapes: SpatialShapes,
+    starts: Tensor | None,
+    locations: Tensor,
+    weights: Tensor,
+    points: Sequence[int] | None = None,
+) -> Tensor:
+    levels = (value, shapes := shapes_tensor(shapes, value.device), starts)
+    if isinstance(locations, Deferred):
+        if parts := locations.parts(shapes):
+            return deformable_attention_from_offsets(*levels, parts[0], weights, parts[1])
+        locations = locations.evaluate()
+    return deformable_attention(*levels, locations, weights, points=points)
+
+
 def attention_core(
     value: Tensor,
     value_spatial_shapes: SpatialShapes,
@@ -198,7 +223,7 @@ def attention_core(
     if len(samples) == 2 and len(sizes("attention_weights", attention_weights)) == 4:
         attention_weights = attention_weights.reshape(*attention_weights.shape[:3], *samples)
     shapes = value_spatial_shapes if value_spatial_shapes_hw is None else value_spatial_shapes_hw
-    return deformable_attention(value, shapes, None, sampling_locations, attention_weights)
+    return _attend(value, shapes, None, sampling_locations, attention_weights)
 
 
 def attention_core_v2(
@@ -211,7 +236,7 @@ def attention_core_v2(
 ) -> Tensor:
     """RT-DETRv2's, with a count of points for each level."""
     tensors = value, value_spatial_shapes, None, sampling_locations, attention_weights
-    return deformable_attention(*tensors, points=num_points_list)
+    return _attend(*tensors, points=num_points_list)
 
 
 def if_bilinear(ours: Operator, theirs: Operator, /, *args: Any, **kwargs: Any) -> Tensor:
@@ -246,7 +271,7 @@ def transformers_attention(
 def attention_kernel(
     value: Tensor, shapes: Tensor, starts: Tensor, locations: Tensor, weights: Tensor, _step: int
 ) -> Tensor:
-    return deformable_attention(value, shapes, starts, locations, weights)
+    return _attend(value, shapes, starts, locations, weights)
 
 
 def flash_attention_kernel(

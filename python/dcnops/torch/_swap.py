@@ -16,6 +16,7 @@ from torch import nn
 from . import _switches
 from ._asserts import SkipTensorAsserts
 from ._checks import check_precision
+from ._deferred import defer_offsets
 from ._modules import DeformConv2d
 from ._recognition import forward_stand_in, stand_in
 from ._references import Reference, references
@@ -46,6 +47,7 @@ def swap(model: Model, *, precision: str | None = None) -> Model:
     for module in model.modules():
         if precision is not None and isinstance(module, DeformConv2d):
             module.precision = precision
+    defer_offsets(model, survey.known)
     protect_from_fusion(model, survey.known | survey.ours)
 
     if survey.left:

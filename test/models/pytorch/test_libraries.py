@@ -10,6 +10,7 @@ import onnx
 import pytest
 import torch
 from dcnops.torch import swap
+from routes import kernel_calls
 from support import our_nodes, randomized, relative_error, run
 from torch import nn
 from torch.testing import assert_close
@@ -63,6 +64,10 @@ def test_transformers_attention(family, tmp_path):
         warnings.simplefilter("error")
         model = copy.deepcopy(swap(model))
     assert_close(model(x), expected)
+    with torch.no_grad(), kernel_calls() as calls:
+        assert_close(model(x), expected)
+    ((_, (_, _, _, references, *_)),) = calls
+    assert (references is None) == model.boxes
 
     torch.onnx.export(model, (x,), tmp_path / "model.onnx", dynamo=False)
     assert our_nodes(onnx.load(tmp_path / "model.onnx")) == {"DeformableAttention": 1}
