@@ -5,10 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor
+from torch.nn.functional import linear
 
 from dcnops.native.library import PRECISIONS
 
+from . import _compute
+from ._checks import untraced
 from ._node import Node
 
 _FLOAT32_TAG = struct.pack("<I", 0)
@@ -38,10 +42,41 @@ def layer(node: Node, inputs: Sequence[Tensor], fp16: bool) -> Layer:
     attributes: dict[str, Any] = node.attributes
     if node.op_type in ("DCNv3", "DCNv4"):
         return Layer(f"dcnops.{node.op_type}", _aggregation(attributes), range(len(inputs)))
-    if node.op_type == "DeformableAttention":
-        return _attention(attributes, *inputs)
+    if node.op_type.startswith("DeformableAttention"):
+        return _attention(attributes, *inputs[:5])
     blobs = {"DeformableConv": 2, "DCNv2": 3}[node.op_type]
     return _convolution(attributes, blobs, fp16, *inputs[blobs:])
+
+
+def blobs_of(node: Node, layer: Layer, inputs: Sequence[Tensor]) -> list[Tensor]:
+    if node.op_type == "DeformableAttentionFromOffsets":
+        return _at_locations(node.attributes, *inputs)
+    return [inputs[index] for index in layer.blobs]
+
+
+def _at_locations(attributes: dict[str, Any], *inputs: Tensor) -> list[Tensor]:
+    """The value, locations and weights, as matrices. ncnn's own layers work out the locations.
+
+    pnnx mistakes the axes of slices and broadcasts in five dimensions. But both terms of
+    anchor + offset * scale are linear in a query's references, so two Linear layers give them.
+    """
+    value, shapes, _, offsets, weights, references = inputs
+    with untraced():
+        width = references.shape[2:].numel()
+        # A query for each unit vector, and a last one for zero.
+        basis = torch.eye(width + 1, width).view(1, width + 1, *references.shape[2:])
+        zeros = torch.zeros(1, width + 1, *offsets.shape[2:])
+        settings = (basis, shapes, attributes["points"], attributes.get("box_scale", 0.0))
+        anchors = _compute.locations(zeros, *settings)[0].flatten(1)
+        scales = _compute.locations(zeros + 1, *settings)[0].flatten(1) - anchors
+        to_anchor = anchors[:-1].T.contiguous()
+        to_scale = (scales[:-1] - scales[-1]).T.contiguous(), scales[-1].clone()
+        columns = [tensor.shape[2:].numel() for tensor in (value, offsets, weights)]
+
+    rows = references.flatten(2)
+    locations = linear(rows, to_anchor) + offsets.flatten(2) * linear(rows, *to_scale)
+    tensors = zip((value, locations, weights), columns, strict=True)
+    return [tensor.reshape(-1, count) for tensor, count in tensors]
 
 
 def _window(*pairs: Sequence[int]) -> dict[int, Any]:

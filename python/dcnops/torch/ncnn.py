@@ -10,7 +10,6 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 from unittest import mock
 
 import torch
@@ -20,11 +19,9 @@ from torch import Tensor, nn
 # pnnx reads TorchScript, whose tracer recent versions of PyTorch offer only under this name.
 from torch.jit._trace import trace
 
-from . import _compute
 from ._checks import untraced
-from ._functions import deformable_attention
 from ._modules import DeformConv2d
-from ._ncnn_layers import Layer, layer
+from ._ncnn_layers import Layer, blobs_of, layer
 from ._node import Node
 
 __all__ = ["export"]
@@ -103,7 +100,9 @@ class Placeholder(nn.Module):
         # A trace lists a module's inputs in the order of their first use.
         used = torch.stack([tensor.sum() for tensor in (*blobs, *self.buffers())]).sum()
         if len(self.shape) == 3:  # attention
-            return used.expand(1, blobs[1].size(1), self.shape[2]).clone()
+            return used.expand(
+                1, blobs[1].size(0 if blobs[1].dim() == 2 else 1), self.shape[2]
+            ).clone()
         if self.layer.weights:
             return used.expand(1, self.shape[1], blobs[1].size(2), blobs[1].size(3)).clone()
         return used.expand(1, blobs[1].size(1), blobs[1].size(2), self.shape[3]).clone()
@@ -133,7 +132,7 @@ class _Traceable(nn.Module):
 
         def stand_in(node: Node, *tensors: Tensor) -> Tensor:
             placeholder = next(placeholders)
-            output: Tensor = placeholder(*(tensors[i] for i in placeholder.layer.blobs))
+            output: Tensor = placeholder(*blobs_of(node, placeholder.layer, tensors))
             with untraced():  # The rest of the model may branch on the real values.
                 output.copy_(node.evaluate(*tensors))
             return output
@@ -142,8 +141,6 @@ class _Traceable(nn.Module):
 
     def _run(self, operator: Callable[..., Tensor], inputs: Sequence[Tensor]) -> object:
         def call(node: Node, *tensors: Tensor) -> Tensor:
-            if node.op_type == "DeformableAttentionFromOffsets":
-                return _attend_at_locations(node.attributes, *tensors)
             if node.op_type != "Swish":
                 return operator(node, *tensors)
             x, alpha = tensors[0], node.attributes["alpha"]
@@ -151,16 +148,6 @@ class _Traceable(nn.Module):
 
         with mock.patch.object(Node, "__call__", call):
             return self.model(*inputs)
-
-
-def _attend_at_locations(attributes: dict[str, Any], *tensors: Tensor) -> Tensor:
-    """ncnn's attention takes locations, so its own layers work them out."""
-    value, shapes, starts, offsets, weights, references = tensors
-    points, box_scale = attributes.get("points"), attributes.get("box_scale", 0.0)
-    if points is not None:  # Otherwise the offsets have too many dimensions, which `layer` refuses.
-        offsets = _compute.locations(offsets, references, shapes, points, box_scale)
-    options = {"points": points, "softmax": attributes["softmax"]}
-    return deformable_attention(value, shapes, starts, offsets, weights, **options)
 
 
 _PLACEHOLDER_TYPE = f"{__name__}.{Placeholder.__name__}"
