@@ -17,6 +17,7 @@ DOMAIN = "custom.op.dcn"
 OPSET = 1
 # TorchScript's exporter reads an attribute's type from the end of its name.
 _SUFFIXES = {int: "i", list: "i", float: "f", str: "s"}
+_ONNX_TYPES = {"Float": 1, "Half": 10}
 _LOG = logging.getLogger("dcnops.torch")
 
 
@@ -90,7 +91,13 @@ class _TorchScriptNode(torch.autograd.Function):
     @staticmethod
     def symbolic(graph: Any, node: Node, *inputs: Any) -> Any:
         attributes = {f"{k}_{_SUFFIXES[type(v)]}": v for k, v in node.attributes.items()}
-        output = graph.op(f"{DOMAIN}::{node.op_type}", *inputs, **attributes)
+        # The exporter turns some float steps into double ones, as linspace of a traced extent.
+        dtype = _ONNX_TYPES.get(inputs[0].type().scalarType(), _ONNX_TYPES["Float"])
+        operands = [
+            graph.op("Cast", value, to_i=dtype) if value.type().scalarType() == "Double" else value
+            for value in inputs
+        ]
+        output = graph.op(f"{DOMAIN}::{node.op_type}", *operands, **attributes)
         # Later operators may need the rank or the channel count to export at all.
         shapes = [value.type().varyingSizes() for value in inputs]
         return output.setType(inputs[0].type().with_sizes(list(node.shape(*shapes))))

@@ -109,6 +109,23 @@ def test_precision(dynamo, tmp_path):
     assert_runs_as_in_pytorch(path, model, x, tolerance=0.02)
 
 
+class DoubleInTheExport(nn.Module):
+    """As in transformers' Deformable DETR, linspace is float in PyTorch and double in ONNX."""
+
+    def forward(self, x):
+        value = x.flatten(2).transpose(1, 2).unsqueeze(2)
+        width = x.shape[3]
+        centers = torch.linspace(0.5, width - 0.5, width, dtype=torch.float32)
+        where = centers[:4].view(1, 1, 1, 2, 2) / (x[0, 0, 0, :2].sigmoid() * width)
+        return deformable_attention(value, [x.shape[2:]], None, where, value[:, :1, :, :2])
+
+
+def test_locations_that_the_exporter_makes_double(tmp_path):
+    x, path = torch.randn(1, 4, 6, 8), tmp_path / "model.onnx"
+    torch.onnx.export(DoubleInTheExport().eval(), (x,), path, dynamo=False)
+    assert_runs_as_in_pytorch(path, DoubleInTheExport(), x)
+
+
 def test_double_is_refused(tmp_path):
     with pytest.raises(TypeError, match="exports as float32 or float16"):
         export(Swish(), torch.ones(2, 2, 2, 2).double(), tmp_path / "model.onnx", dynamo=False)
