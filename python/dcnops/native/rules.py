@@ -164,7 +164,7 @@ def attention(
     if len(samples) == 2:
         if points is not None:
             raise ValueError(f"points needs {name} of shape [N,Q,M,S,2]")
-        samples[0] = levels
+        samples = [levels, samples[1]]
     expect_shape(name, locations, batch, queries, heads, *samples, 2)
     expect_shape("attention_weights", weights, batch, queries, heads, *samples)
     if references is not None:

@@ -1,5 +1,8 @@
 """The operators as functions: each checks its arguments and describes its ONNX node."""
 
+# Older versions of torch.compile cannot evaluate the annotations of an inner function.
+from __future__ import annotations
+
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, TypeAlias

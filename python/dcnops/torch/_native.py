@@ -47,11 +47,17 @@ def unsuitable(tensors: Sequence[Tensor]) -> str | None:
     return _NO_LIBRARY
 
 
+@torch.compiler.assume_constant_result
+def _is_exporting() -> bool:
+    """Where it traces this call itself, torch.compile 2.8 takes it to be true."""
+    return bool(torch.compiler.is_exporting())
+
+
 def obstacle(tensors: Sequence[Tensor]) -> str | None:
     """Why a call on these tensors must use PyTorch's own operations, if it must."""
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
         return "a gradient is needed; use torch.no_grad() or torch.inference_mode()"
-    if torch.jit.is_tracing() or torch.compiler.is_exporting():
+    if torch.jit.is_tracing() or _is_exporting():
         return "the model is being exported"
     if forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active():
         return "a transform such as vmap or jvp is active"

@@ -9,7 +9,7 @@ from torch import nn
 from ._recognition import Unknown, forward_stand_in, name_of, recognise, stand_in
 from ._references import references
 
-_DEFORMABLE_NAME = re.compile("deform(able)?_?(conv|att|roi)|dcn", re.IGNORECASE)
+_DEFORMABLE_NAME = re.compile("deform(able)?_?(conv|att|roi)|dcn(?!n)", re.IGNORECASE)
 
 
 class Survey:

@@ -1,4 +1,4 @@
-"""The functions' values and refusals, in eager mode."""
+"""The functions' values and refusals in eager mode, on our kernels and in PyTorch."""
 
 import math
 from pathlib import Path
@@ -7,13 +7,20 @@ import numpy as np
 import pytest
 import torch
 import torchvision
-from dcnops.torch import dcn_v3, dcn_v4, deform_conv2d, deformable_attention, swish
+from dcnops.torch import _native, dcn_v3, dcn_v4, deform_conv2d, deformable_attention, swish
 from torch.testing import assert_close
 
 CASES = Path(__file__).parents[2] / "golden" / "dcnv3_cases.npz"
 RAMP = torch.arange(1.0, 10.0)
 NHWC = RAMP.view(1, 3, 3, 1)
 ONES = torch.ones(1, 1, 1, 1)
+
+
+@pytest.fixture(autouse=True, params=["native", "fallback"])
+def _route(request, monkeypatch):
+    assert _native.obstacle([RAMP]) is None
+    if request.param == "fallback":
+        monkeypatch.setattr(_native, "obstacle", lambda _: "the test asks for it")
 
 
 def everywhere(values):

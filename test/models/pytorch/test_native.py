@@ -108,7 +108,7 @@ def test_an_empty_batch(name, x):
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.half])
 def test_autocast(layer, x, dtype):
-    with torch.autocast("cpu", dtype):
+    with torch.autocast("cpu", dtype, cache_enabled=False):
         assert_close(natively(layer, x), in_pytorch(layer, x), atol=4e-2, rtol=4e-2)
 
 
