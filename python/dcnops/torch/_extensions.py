@@ -14,9 +14,9 @@ from ._modules import DCNv4, DeformableAttention
 _DCN_V3_VERSION = "1.1"  # the first with remove_center
 
 # DCNv4 is a Python package around its extension, and models import any part of it.
-_V4_FUNCTION = {"DCNv4Function": SimpleNamespace(apply=_stand_ins.dcn_v4_kernel)}
+_V4_FUNCTION = {"DCNv4Function": _stand_ins.AutogradLike(_stand_ins.dcn_v4_kernel)}
 _FLASH_FUNCTION = {
-    "FlashDeformAttnFunction": SimpleNamespace(apply=_stand_ins.flash_attention_kernel)
+    "FlashDeformAttnFunction": _stand_ins.AutogradLike(_stand_ins.flash_attention_kernel)
 }
 _V4_LAYER = {"DCNv4": DCNv4}
 _FLASH_LAYER = {"FlashDeformAttn": DeformableAttention}

@@ -36,6 +36,16 @@ class _Running(threading.local):
 running = _Running()
 
 
+class AutogradLike:
+    """Takes the place of a torch.autograd.Function. The oldest of those are called, not applied."""
+
+    def __init__(self, operator: Operator) -> None:
+        self.apply = operator
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.apply(*args, **kwargs)
+
+
 def torchvision_function(*args: Any, **kwargs: Any) -> Tensor:
     return deform_conv2d(*args, **kwargs, precision=running.precision or "full")
 

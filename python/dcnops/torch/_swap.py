@@ -20,7 +20,7 @@ from ._deferred import defer_offsets
 from ._modules import DeformConv2d
 from ._recognition import forward_stand_in, stand_in
 from ._references import Reference, references
-from ._stand_ins import running
+from ._stand_ins import AutogradLike, running
 from ._survey import Survey
 from ._ultralytics import protect_from_fusion
 
@@ -62,7 +62,7 @@ def _swap_layer(module: nn.Module, precision: str | None) -> None:
     _operators.pop(type(module), None)  # A notebook may have defined its functions anew.
     for name, value in list(vars(module).items()):
         if name != "forward" and (ours := stand_in(value)):
-            setattr(module, name, ours)
+            setattr(module, name, AutogradLike(ours) if isinstance(value, type) else ours)
 
     forward = inner = module.forward
     if getattr(forward, "func", None) in (_run, _run_swapped):

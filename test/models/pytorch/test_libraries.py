@@ -101,6 +101,9 @@ def test_ultralytics_exports_a_layer_that_replaces_only_a_block_s_conv(tmp_path,
 
     swap(swap(yolo.model))
     assert list(yolo.model.state_dict()) == keys
+    fused = copy.deepcopy(yolo.model).fuse(verbose=False)
+    assert not hasattr(fused.model[0], "bn")
+    assert relative_error(fused(image)[0].detach().numpy(), expected) < 1e-4
     monkeypatch.chdir(tmp_path)
     model = onnx.load(yolo.export(format="onnx", imgsz=32, simplify=False))
     assert our_nodes(model) == {"DCNv2": 2}

@@ -159,6 +159,21 @@ def test_d_fine_s_levels_and_counts(x, tmp_path):
     assert our_nodes(onnx.load(tmp_path / "model.onnx")) == {"DeformableAttention": 1}
 
 
+class HoldsTheClass(forks._Conv):
+    def __init__(self):
+        super().__init__()
+        self.function = forks._DCNv2
+
+    def forward(self, x):
+        return self.function.apply(*self.tensors(x), 2, 1, 1, 2)
+
+
+def test_an_autograd_function_in_an_attribute(x):
+    theirs, ours = randomized(HoldsTheClass()), DCNv2(16, 8, 3, 2, 1, deform_groups=2)
+    ours.load_state_dict(theirs.state_dict())
+    assert_close(pickle.loads(pickle.dumps(swap(theirs)))(x), ours(x))
+
+
 def test_swapping_twice_changes_nothing():
     model = swap(forks.MmcvConvV2())
     forward = model.forward

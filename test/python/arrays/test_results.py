@@ -9,7 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import dcnops.numpy as ops
 import numpy as np
 import pytest
-from dcnops.native import packing
+from dcnops.native import calls, packing
+from dcnops.native.library import library
 
 from .cases import CASES
 
@@ -153,12 +154,21 @@ def test_weights_are_packed_once_and_again_after_each_change(monkeypatch):
 
 
 @pytest.mark.parametrize(("precision", "bound"), [("bits16", 0.003), ("bits8", 0.02)])
-def test_a_precision_keeps_its_bound(precision, bound):
+def test_a_precision_reaches_the_library_and_keeps_its_bound(precision, bound, monkeypatch):
+    asked, create = [], library().dcnops_create_deform_conv
+    calls._prepare.cache_clear()
+    calls._operator.cache_clear()
+    monkeypatch.setattr(
+        library(),
+        "dcnops_create_deform_conv",
+        lambda *a: asked.append(a[0].precision) or create(*a),
+    )
     random = np.random.default_rng(0).standard_normal
     arrays = [
         random(shape, np.float32) for shape in ((1, 64, 12, 12), (1, 18, 10, 10), (64, 64, 3, 3))
     ]
     full, narrow = ops.deform_conv2d(*arrays), ops.deform_conv2d(*arrays, precision=precision)
+    assert asked == [0, {"bits16": 1, "bits8": 2}[precision]]
     assert np.linalg.norm(narrow - full) <= bound * np.linalg.norm(full)
 
 
