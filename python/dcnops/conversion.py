@@ -158,7 +158,7 @@ def converted_source(
             editor = open_editor(model)
             hidden = supplied.hide(editor.graph)
             editor = edit(editor, Hints(), fuse=not beside_gpu, spare_standard=gpu_deform_conv)
-            weights.restore(editor.graph, hidden)
+            supplied.restore(editor, hidden)
     except ModelError as error:
         if (shell := outline.read(source)) is None or support.unsupported(shell):
             raise
@@ -227,6 +227,7 @@ def edit(
     editor: Editor, hints: Hints, *, fuse: bool = True, spare_standard: bool = False
 ) -> Editor:
     """Makes each deformable layer one node of ours."""
+    bodies.reveal_shapes(editor)
     editor = _at_opset(editor, dialects.least_opset(editor))
     dialects.adopt(editor, hints, editor.opset if spare_standard else 0)
     if fuse:

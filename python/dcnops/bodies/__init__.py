@@ -15,7 +15,7 @@ from dcnops.errors import Refusal
 from dcnops.graph import nodes
 from dcnops.graph.editor import Editor
 from dcnops.graph.nodes import DOMAIN
-from dcnops.graph.query import name_of
+from dcnops.graph.query import is_op, live_nodes, made_by, name_of, operand
 
 _FUNCTION_IR = 8
 
@@ -30,6 +30,17 @@ def strip(model: ir.Model) -> None:
     inner = (node for function in model.functions.values() for node in function.all_nodes())
     for node in filter(nodes.is_ours, (*model.graph.all_nodes(), *inner)):
         node.attributes.pop(SELECTOR, None)
+
+
+def reveal_shapes(editor: Editor) -> None:
+    """Undoes the hiding of shapes in a body that another tool has inlined."""
+    for node in live_nodes(editor.graph):
+        pick = made_by(operand(node, 1), "SequenceAt") if is_op(node, "Reshape") else None
+        if pick and (pair := made_by(pick.inputs[0], "SequenceConstruct")):
+            index = editor.shapes.constant(pick.inputs[1])
+            if index is not None and not index.any():
+                node.replace_input_with(1, pair.inputs[0])
+                editor.prune(pick.outputs[0])
 
 
 def declare_outputs(editor: Editor) -> None:

@@ -53,17 +53,19 @@ def weights(options: SessionOptions | None, source: bytes | str) -> Weights:
     value, content = onnxruntime.OrtValue.ortvalue_from_numpy(np.zeros(1, np.float32)), b"\0"
 
     @functools.cache
+    def shares(name: str) -> bool:
+        return _refused(trial.add_initializer, name, value)
+
+    @functools.cache
     def has_tensor(name: str) -> bool:
-        return _refused(trial.add_initializer, name, value) or _refused(
-            trial.add_external_initializers, [name], [value]
-        )
+        return _refused(trial.add_external_initializers, [name], [value])
 
     @functools.cache
     def has_file(name: str) -> bool:
         add = getattr(trial, "add_external_initializers_from_files_in_memory", None)
         return add is not None and _refused(add, [name], [content], [1])
 
-    return Weights(_folder(options, source), has_tensor, has_file)
+    return Weights(_folder(options, source), shares, has_tensor, has_file)
 
 
 def _folder(options: SessionOptions, source: bytes | str) -> Callable[[str], Path | None]:

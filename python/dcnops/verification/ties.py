@@ -64,9 +64,9 @@ def _choices(model: onnx.ModelProto) -> list[tuple[onnx.NodeProto, tuple]]:
     """Each with a key that is equal for nodes that do the same, under the same names."""
     opset, found = outline.opsets(model).get("", 1), []
     for node in model.graph.node:
-        if not node.domain and node.op_type in _CHOOSING:
-            schema = onnx.defs.get_schema(node.op_type, opset)
-            stated = {name: a.default_value for name, a in schema.attributes.items()}
+        if node.domain in ("", "com.microsoft") and node.op_type in _CHOOSING:
+            known = {} if node.domain else onnx.defs.get_schema(node.op_type, opset).attributes
+            stated = {name: attribute.default_value for name, attribute in known.items()}
             settings = sorted(
                 (a.name, repr(onnx.helper.get_attribute_value(a)))
                 for a in node.attribute

@@ -1,5 +1,7 @@
 """A converted file runs without the plug-in, and on our kernels with it."""
 
+from functools import partial
+
 import dcnops
 import numpy as np
 import onnx
@@ -180,3 +182,75 @@ def test_quantisation_in_either_order(order, method, tmp_path):
     expected = run(model, feeds)
     for plugin in (True, False):
         assert 0 < np.std(run(result, feeds, plugin) - expected) < 0.1 * np.std(expected)
+
+
+def test_a_file_whose_bodies_were_inlined_converts_again(tmp_path):
+    model, feeds = two_layers()
+    options = running.session_options(plugin=False)
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(tmp_path / "inlined.onnx")
+    onnxruntime.InferenceSession(convert(model).SerializeToString(), options)
+    inlined = onnx.load(tmp_path / "inlined.onnx")
+    again = convert(inlined)
+    assert op_types(inlined)["SequenceAt"] and not op_types(again)["SequenceAt"]
+    assert len(our_nodes(again)) == 2
+    assert_close(run(again, feeds), run(model, feeds))
+
+
+def attention(g, index, from_offsets=False):
+    levels, points = ((6, 8), (3, 4), (2, 2))[index:], 2 + index
+    areas = [height * width for height, width in levels]
+    shapes = [
+        (2, sum(areas), 2, 4),
+        (2, 5, 2, len(levels), points, 2),
+        (2, 5, 2, len(levels), points),
+    ]
+    shapes += [(2, 5, 1, 2 + 2 * index)] * from_offsets
+    value, *rest = (g.input(f"in{index}.{k}", g.noise(*s, scale=0.5)) for k, s in enumerate(shapes))
+    starts = np.cumsum([0, *areas[:-1]]).astype([np.int64, np.int32][index])
+    inputs = [value, np.array(levels, starts.dtype), starts, *rest]
+    return g.node("DeformableAttention" + "FromOffsets" * from_offsets, inputs, {}, DOMAIN)
+
+
+def aggregation(g, index):
+    layer = Aggregation(g, kernel=(3, 3 + 2 * index), group=2 + index)
+    inputs = [g.input(f"{role}{index}", array) for role, array in layer.arrays.items()]
+    return g.node("DCNv3", inputs, {**layer.attributes(), "softmax": index}, DOMAIN)
+
+
+def sample(g, index):
+    inputs = [g.input(f"x{index}", g.noise(2, 3, 5, 7)), g.noise(2, 4, 6, 2)]
+    return g.node("Sample", inputs, {"layout": ["nchw", "nhwc"][index]}, DOMAIN)
+
+
+def swish(g, index):
+    return g.node(
+        "Swish", [g.input(f"x{index}", g.noise(*[3] * (1 + index)))], {"alpha": 1.0 + index}
+    )
+
+
+@pytest.mark.parametrize("opset", [11, 21])
+@pytest.mark.parametrize(
+    "node", [attention, partial(attention, from_offsets=True), aggregation, sample, swish]
+)
+def test_two_forms_of_the_other_operators(node, opset):
+    g = Graph(opset)
+    converted = convert(g.model(node(g, 0), node(g, 1)))
+    assert [settings(ours)["form"] for ours in our_nodes(converted)] == [0, 1]
+    for pair in zip(*(run(converted, g.feeds, plugin) for plugin in (False, True)), strict=True):
+        assert_close(*pair)
+
+
+def test_forms_inside_a_branch():
+    g, then, otherwise = Graph(), Graph(prefix="then/"), Graph(prefix="else/")
+    branches = {
+        "then_branch": then.finish(aggregation(then, 0)),
+        "else_branch": otherwise.finish(aggregation(otherwise, 1)),
+    }
+    for branch in (then, otherwise):  # a branch reads its inputs from outside
+        branch.proto.ClearField("input")
+        for item in branch.feeds.items():
+            g.input(*item)
+    converted = convert(g.model(g.If(g.input("which", np.array(True)), **branches)))
+    for g.feeds["which"] in (np.array(True), np.array(False)):
+        assert_close(run(converted, g.feeds, plugin=False), run(converted, g.feeds))

@@ -14,6 +14,7 @@ import pytest
 from .building import assert_close, convert, run
 
 FOLDER = Path(__file__).parent / "converted"
+WITH_BODIES = ["forms_opset11", "forms_opset19"]
 NAMES = [
     "attention",
     "attention_points",
@@ -24,6 +25,7 @@ NAMES = [
     "dcnv3",
     "dcnv4_nchw",
     "swish",
+    *WITH_BODIES,
 ]
 
 
@@ -34,3 +36,11 @@ def test_converted_model_keeps_working(name):
     assert_close(run(model, feeds), expected)
     assert_close(dcnops.InferenceSession(FOLDER / f"{name}.onnx").run(None, feeds)[0], expected)
     assert_close(run(convert(model, target="standard"), feeds, plugin=False), expected)
+
+
+@pytest.mark.parametrize("name", [*WITH_BODIES, "precisions"])
+def test_function_bodies_keep_working(name):
+    feeds = dict(np.load(FOLDER / f"{name}.npz"))
+    expected, model = feeds.pop("y"), onnx.load(FOLDER / f"{name}.onnx")
+    assert_close(run(model, feeds, plugin=False), expected)
+    assert_close(dcnops.InferenceSession(model).run(None, feeds)[0], expected, 0.05)

@@ -85,6 +85,22 @@ def test_weights_from_the_options(case, name, method):
     assert not dcnops.InferenceSession(case.content, options).get_overridable_initializers()
 
 
+@pytest.mark.parametrize("converted", [False, True])
+def test_a_shared_array_may_change(converted):
+    layer = Convolution(g := Graph())
+    model = g.model(layer.standard())
+    weight, options = layer.arrays["weight"], SessionOptions()
+    options.add_initializer("constant0", value := OrtValue.ortvalue_from_numpy(weight))
+    content = (convert(model) if converted else model).SerializeToString()
+    sessions = [kind(content, options) for kind in (Stock, dcnops.InferenceSession)]
+    for _ in range(2):
+        weight *= 2
+        for session in sessions:
+            assert_close(session.run(None, g.feeds)[0], layer.expected())
+    assert kernels(dcnops.InferenceSession, content, g.feeds, options)["DCNv2"] == 1
+    del value
+
+
 def test_a_replaced_constant_node_is_left_alone(case):
     tensor, options = case.weights[WEIGHT], SessionOptions()
     case.model.graph.node.insert(0, helper.make_node("Constant", [], [WEIGHT], value=tensor))
