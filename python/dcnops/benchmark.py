@@ -125,7 +125,8 @@ def bench(
             saving.save(copy, path)
             return _Side(stage, {**job, "model": str(path)}, processes)
 
-        name, sides = f"stock {ENGINES[engine]}", [start("converted", conversion.model)]
+        with feeding.asking_for_sizes(original, inputs, input_shapes):
+            name, sides = f"stock {ENGINES[engine]}", [start("converted", conversion.model)]
         try:
             try:
                 sides.append(start("stock", original))
@@ -207,7 +208,9 @@ class _Side:
         for line in self._process.stdout or ():
             if line.startswith(b"{"):
                 if "error" in (message := json.loads(line)):
-                    raise (ModelError if message["loaded"] else running.LoadError)(message["error"])
+                    raise (running.RunError if message["loaded"] else running.LoadError)(
+                        message["error"]
+                    )
                 return message
         raise ModelError(f"the {self.stage} run ended with status {self._process.wait()}")
 

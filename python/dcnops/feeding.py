@@ -1,10 +1,11 @@
 """The input that `verify` and `bench` give a model: random, saved arrays, or an image."""
 
+import contextlib
 import math
 import os
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -15,11 +16,9 @@ from dcnops import images, running
 from dcnops.conversion import open_editor, reporting_damage
 from dcnops.errors import ModelError, summary
 from dcnops.graph.query import declared_shape, fed_inputs
-from dcnops.graph.shapes import InputShapes, bind_inputs
+from dcnops.graph.shapes import InputShapes, bind_inputs, working_size
 
 Inputs = Mapping[str, np.ndarray] | str | os.PathLike | None
-
-DEFAULT_SIZE = 256
 
 
 def is_archive(source: object) -> bool:
@@ -53,7 +52,8 @@ def make_feeds(
     """An array for each input. With an image or nothing given, the rest are seeded noise."""
     if not isinstance(inputs, Mapping | str | os.PathLike | None):
         raise TypeError(f"inputs must be arrays by name, or a path, not {type(inputs).__name__}")
-    graph = open_editor(model, input_shapes).graph
+    editor = open_editor(model, input_shapes)
+    graph = editor.graph
     values = fed_inputs(graph)
     if unusable := [v.name for v in values if not isinstance(v.type, ir.TensorType)]:
         raise ModelError(f"input '{unusable[0]}' is not a tensor")
@@ -63,7 +63,8 @@ def make_feeds(
     if inputs is not None and Path(inputs).suffix.lower() == ".npy":
         names = ", ".join(str(value.name) for value in values)
         raise ModelError(f"{inputs} names no input: use np.savez, with arrays named {names}")
-    shapes, _ = bind_inputs(graph, 1, [DEFAULT_SIZE])
+    with reporting_damage():
+        shapes, _ = bind_inputs(graph, 1, [working_size(graph, editor.opset)])
     random = np.random.default_rng(0)
     feeds = {str(value.name): _noise(value, shapes.get(value), random) for value in values}
     if inputs is not None:
@@ -84,6 +85,20 @@ def tensor_bytes(model: onnx.ModelProto, feeds: running.Arrays) -> dict[str, int
             if value.graph is editor.graph:
                 sizes[str(value.name)] = size
         return sizes
+
+
+@contextlib.contextmanager
+def asking_for_sizes(
+    model: onnx.ModelProto, inputs: Inputs, input_shapes: InputShapes | None
+) -> Iterator[None]:
+    """A model may fail only at the sizes that `make_feeds` chose for it."""
+    try:
+        yield
+    except running.RunError as error:
+        given = isinstance(inputs, Mapping) or is_archive(inputs)
+        if given or not open_editor(model, input_shapes).shapes.dynamic:
+            raise
+        raise ModelError(f"{error}; if it needs other sizes, give --input-shape") from error
 
 
 def shapes_of(feeds: running.Arrays) -> InputShapes:

@@ -52,7 +52,8 @@ def inspect(
     result = Inspection(conversion.sites, dict(support.unsupported(conversion.model) - blocked))
     if feeds is not None:
         conversion.require_complete()
-        result.sampling = _sample(conversion.model, feeds, None if draw is None else Path(draw))
+        with feeding.asking_for_sizes(original, inputs, input_shapes):
+            result.sampling = _sample(conversion.model, feeds, None if draw is None else Path(draw))
     return result
 
 

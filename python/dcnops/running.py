@@ -21,6 +21,10 @@ class LoadError(ModelError):
     """ONNX Runtime refused to open the model."""
 
 
+class RunError(ModelError):
+    """The model loaded, and failed on its input."""
+
+
 class MissingRuntime(ModelError):
     """ONNX Runtime is not installed."""
 
@@ -57,7 +61,7 @@ def run(session: Any, feeds: Arrays) -> dict[str, Any]:
     try:
         results = session.run(None, dict(feeds))
     except Exception as error:
-        raise ModelError(f"ONNX Runtime cannot run the model: {summary(error)}") from error
+        raise RunError(f"ONNX Runtime cannot run the model: {summary(error)}") from error
     return {out.name: result for out, result in zip(session.get_outputs(), results, strict=True)}
 
 

@@ -4,6 +4,7 @@ import re
 import subprocess
 from pathlib import Path
 
+import dcnops
 import onnx
 from support import our_nodes
 
@@ -32,6 +33,9 @@ def test_walkthrough(tmp_path, monkeypatch):
                 assert " ".join(part.split()) in printed
 
     names = {}
-    exec(*blocks("python"), names)
+    try:
+        exec(*blocks("python"), names)
+    finally:
+        dcnops.accelerate().undo()
     assert names["scores"].shape == (1, 80, 8400)
     assert our_nodes(onnx.load("yolo-fast.onnx")) == {"DCNv2Packed": 8}

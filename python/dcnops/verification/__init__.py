@@ -73,7 +73,8 @@ def verify(
         first, label, model = loading.load(a), loading.label(b), loading.load(b)
         input_shapes = input_shapes or _sizes_for_both(first, model, label)
         feeds = feeding.make_feeds(first, inputs, input_shapes)
-        reference = _run(first, feeds, loading.label(a), warnings)
+        with feeding.asking_for_sizes(first, inputs, input_shapes):
+            reference = _run(first, feeds, loading.label(a), warnings)
     if precision or keep_full:
         conversion = rewrite(model, target="plugin", precision=precision, keep_full=keep_full)
         conversion.require_complete()
@@ -165,7 +166,7 @@ def _run(model: onnx.ModelProto, feeds: running.Arrays, label: str, warnings: li
         warnings += conversion.remarks()
         return Side(conversion.model, probing.evaluate(conversion.model, feeds, optimize=True))
     except ModelError as error:
-        raise ModelError(f"{label}: {error}") from error
+        raise type(error)(f"{label}: {error}") from error
 
 
 def _zero_offsets(model: onnx.ModelProto, feeds: running.Arrays) -> list[str]:

@@ -45,14 +45,13 @@ def compare(
     result = _judge(pairs, limit)
     if not result.passed:
         followed = reference.model and ties.follow(reference.model, subject.model, feeds, limit)
-        if followed:
-            settled = pair(reference.outputs, followed, saved=False)
-        else:
-            settled = ties.reorder(subject.model, feeds, pairs, limit)
+        settled = followed or ties.reorder(subject.model, feeds, pairs, limit)
         if (second := _judge(settled, limit)).passed or followed:
             pairs, result = settled, second
         if result.passed:
-            result.warnings.append("they agree except where rounding tips a tie, as in a TopK")
+            result.warnings.append(
+                "rounding tips a tie, as in a TopK: the errors are with that undone"
+            )
     result.warnings += _remarks(pairs)
 
     telling = any(is_telling(expected) for expected, _ in pairs.values())

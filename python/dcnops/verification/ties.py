@@ -1,13 +1,11 @@
 """Operators that choose, and so turn a difference in rounding into a large one."""
 
-from typing import Any
-
 import numpy as np
 import onnx
 
 from dcnops import loading, outline, probing, running
 from dcnops.errors import ModelError
-from dcnops.verification.differences import FILLER, Limit, Pairs, measure, numbers
+from dcnops.verification.differences import FILLER, Limit, Pairs, measure, numbers, pair
 
 _CHOOSING = {
     *("TopK", "ArgMax", "ArgMin", "Hardmax", "NonMaxSuppression"),
@@ -18,8 +16,8 @@ _CHOOSING = {
 
 def follow(
     reference: onnx.ModelProto, model: onnx.ModelProto, feeds: running.Arrays, limit: Limit
-) -> dict[str, Any] | None:
-    """The outputs of `model`, if it makes the choices of `reference` from inputs that agree.
+) -> Pairs | None:
+    """The outputs of both, if `model` makes the choices of `reference` from inputs that agree.
 
     None if there are no such operators in both, or the inputs of one do not agree.
     """
@@ -45,7 +43,9 @@ def follow(
         return None
     if not all(_agree(expected[a], actual[b], limit) for a, b in operands):
         return None
-    return {output.name: actual[output.name] for output in model.graph.output}
+    # The reference's are taken from this run too, as an optimized one may have chosen otherwise.
+    wanted_outputs = {output.name: expected[output.name] for output in reference.graph.output}
+    return pair(wanted_outputs, {out.name: actual[out.name] for out in model.graph.output}, False)
 
 
 def reorder(model: onnx.ModelProto, feeds: running.Arrays, pairs: Pairs, limit: Limit) -> Pairs:

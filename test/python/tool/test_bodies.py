@@ -179,6 +179,7 @@ def test_quantisation_in_either_order(order, method, tmp_path):
         quantization.quantize_static(source, target, Calibration(feeds), form, **unsigned)
     result = onnx.load(target) if order == "convert first" else convert(onnx.load(target))
     assert len(our_nodes(result)) == 2 and any("Quantize" in name for name in op_types(result))
+    assert dcnops.verify(target, result, inputs=feeds).passed
     expected = run(model, feeds)
     for plugin in (True, False):
         assert 0 < np.std(run(result, feeds, plugin) - expected) < 0.1 * np.std(expected)

@@ -189,3 +189,13 @@ def test_a_namesake_is_left_to_its_own_library(command, tmp_path):
     onnx.save(g.model(g.node("Swish", [layer.standard(), 1.5], {}, "other")), tmp_path / "m.onnx")
     result = command("convert", tmp_path / "m.onnx", "-o", tmp_path / "out.onnx")
     assert result.exit_code == 0 and "needs another project's library" in result.stderr
+
+
+def test_the_size_of_a_dynamic_input_is_found_or_asked_for(command, tmp_path):
+    g = Graph()
+    best, _ = g.TopK(g.input("x", g.noise(1, 9), ["n", "tokens"]), [300], outputs=2)
+    assert feeding.make_feeds(g.model(g.Relu(best)), None, None)["x"].shape == (1, 448)
+    g = Graph()
+    onnx.save(g.model(g.Add(g.input("x", g.noise(1, 9), ["n", "w"]), g.noise(9))), tmp_path / "m")
+    for arguments in (("verify", tmp_path / "m"), ("bench",)):
+        assert "give --input-shape" in command(*arguments, tmp_path / "m").stderr
