@@ -134,8 +134,10 @@ def convert(
 def has_work(model: onnx.ModelProto) -> bool:
     """Whether the operators of `model`, which may be an outline, make it worth converting."""
     used, opset = outline.operators(model), outline.opsets(model).get("", 0)
-    named = any(dialects.is_candidate(*operator, opset) for operator in used)
-    return named or patterns.may_hold_one({op_type for _, op_type in used})
+    if any(dialects.is_candidate(*operator, opset) for operator in used):
+        return True
+    worth_a_look = patterns.may_hold_one({op_type for _, op_type in used})
+    return worth_a_look and patterns.may_hold_one(outline.data_operators(model))
 
 
 def converted_source(

@@ -330,9 +330,18 @@ def test_accelerate_reaches_earlier_imports_and_subclasses(case):
     case.check()
 
 
+@pytest.mark.parametrize("by_elements", [False, True])
+def test_a_graph_of_gathers_is_worth_a_look(by_elements):
+    model = (g := Graph()).model(Convolution(g).as_gathers(by_elements=by_elements))
+    called = kernels(dcnops.InferenceSession, model.SerializeToString(), g.feeds)
+    assert called["DCNv2"] == 1
+
+
 def test_a_plain_model_is_neither_read_nor_given_the_plugin(tmp_path, monkeypatch):
     g = Graph()
-    onnx.save(g.model(g.Add(g.input("x", g.noise(1)), g.noise(9))), file := tmp_path / "m.onnx")
+    x = g.input("x", g.noise(1))
+    size = g.Floor(g.Cast(g.Gather(g.Shape(x), 0), to=1))  # as in a pattern, but not on data
+    onnx.save(g.model(g.Clip(g.Add(x, g.noise(9)), size)), file := tmp_path / "m.onnx")
     with dcnops.accelerate():
         monkeypatch.setenv("DCNOPS_PLUGIN", "absent")
         monkeypatch.delattr(loading, "parse")
