@@ -12,8 +12,9 @@ import onnx
 import openvino as ov
 import torch
 from catalogue import MODELS, Built
+from node_models import model_of, normal
 from onnx import helper
-from routes import by_extension, model_of, normal
+from routes import by_extension
 
 from bench import fastest_in_turns
 

@@ -4,7 +4,8 @@ import numpy as np
 import onnx
 import pytest
 from node_cases import REFUSED, VALID
-from routes import TESTS, assert_close, by_extension, count, reference
+from node_models import assert_close, reference
+from routes import TESTS, by_extension, count
 
 
 @pytest.mark.parametrize("case", VALID, ids=str)

@@ -13,7 +13,8 @@ import openvino as ov
 import pytest
 from dcnops import feeding
 from dcnops.openvino import _operation, compile_model
-from routes import TESTS, assert_close, count, model_of, network, normal, ours, reference
+from node_models import assert_close, model_of, network, normal, ours, reference
+from routes import TESTS, count
 
 GOLDEN = TESTS / "golden"
 

@@ -6,7 +6,8 @@ import dcnops
 import numpy as np
 import openvino as ov
 import pytest
-from routes import assert_close, count, extended_core, model_of, network, normal, ours, reference
+from node_models import assert_close, model_of, network, normal, ours, reference
+from routes import count, extended_core
 
 SIZES = [(1, 8, 9, 11), (2, 8, 30, 17), (1, 8, 1, 1), (1, 8, 9, 11)]
 MODEL = network()
