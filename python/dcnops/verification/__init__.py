@@ -134,7 +134,7 @@ def _compare_narrow(
 def _unchecked(layers: Sequence[Layer]) -> list[str]:
     causes = {
         None: "inside a subgraph, so only the outputs show the error",
-        0.0: "no error, as this CPU multiplies them in full; on others they may differ",
+        0.0: "no error, as this CPU took the full product; another CPU may not",
     }
     named = {error: [layer.name for layer in layers if layer.error == error] for error in causes}
     return [f"{', '.join(names)}: {causes[error]}" for error, names in named.items() if names]
