@@ -46,7 +46,8 @@ jobs:
       fail-fast: false
       matrix:
         command: [lint, test dispatch, test neon, test sanitize, test fuzz, test python,
-                  test models, test ncnn, test openvino, test package --all]
+                  test models, test ncnn, test openvino, test wheels,
+                  test package --all]
     runs-on: ubuntu-24.04
     container: python:3.11-bookworm
     steps:
@@ -57,18 +58,3 @@ jobs:
           init-shell: none
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: ./dev ${{ matrix.command }}
-
-  wheel:
-    strategy:
-      fail-fast: false
-      matrix:
-        os: [ubuntu-24.04, ubuntu-24.04-arm, macos-15, windows-2022]
-    runs-on: ${{ matrix.os }}
-    steps:
-      - uses: actions/checkout@v5
-      - run: pipx run "cibuildwheel>=3,<4" --output-dir wheelhouse
-      - uses: actions/upload-artifact@v4
-        with:
-          name: wheel-${{ matrix.os }}
-          path: wheelhouse/*.whl
-          if-no-files-found: error
