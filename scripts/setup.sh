@@ -5,10 +5,19 @@ set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 venv=${DCNOPS_VENV:-$root/.venv}
 export ORT_DISABLE_TELEMETRY=1 # ONNX Runtime reports its use unless told not to
+# Without cached bytecode, each Python process compiles its imports again, which takes seconds.
+unset PYTHONDONTWRITEBYTECODE
+export PYTHONPYCACHEPREFIX=${PYTHONPYCACHEPREFIX:-$root/build/pycache}
 
 die() {
   echo "dev: $*" >&2
   exit 1
+}
+
+# skip REASON: ends a suite that cannot run here, with the status that says so.
+skip() {
+  echo "dev: skipped: $*" >&2
+  exit 77
 }
 
 # need_packages NAME...: installs the Debian packages that are missing.
