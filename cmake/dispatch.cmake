@@ -24,10 +24,13 @@ function(dcnops_enable_dispatch target)
   check_cxx_source_compiles("#if !defined(__aarch64__) && !defined(_M_ARM64)\n#error\n#endif\n"
                             DCNOPS_TARGET_IS_ARM64)
   set(isas scalar)
+  set(features)
   if(DCNOPS_TARGET_IS_X86)
     list(APPEND isas sse2 avx2 avx512)
+    set(features avx_vnni avx512_vnni)
   elseif(DCNOPS_TARGET_IS_ARM64)
     list(APPEND isas neon)
+    set(features dotprod i8mm fp16)
   endif()
 
   # detail/simd/cpu.hpp checks the CPU for each of these.
@@ -44,14 +47,39 @@ function(dcnops_enable_dispatch target)
   endif()
 
   foreach(isa IN LISTS isas)
-    set(source ${CMAKE_CURRENT_BINARY_DIR}/dcnops_dispatch/${isa}.cpp)
-    file(CONFIGURE OUTPUT ${source} CONTENT
-         "#undef DCNOPS_ISA\n#define DCNOPS_ISA ${isa}\n#include <dcnops/detail/dispatch/define.hpp>\n")
-    target_sources(${target} PRIVATE ${source})
-    set_source_files_properties(
-      ${source} TARGET_DIRECTORY ${target}
-      PROPERTIES COMPILE_OPTIONS "${${isa}_flags}"
-                 SKIP_PRECOMPILE_HEADERS ON
-                 SKIP_UNITY_BUILD_INCLUSION ON)
+    _dcnops_add_kernels(${target} ${isa} ${isa} "#include <dcnops/detail/dispatch/define.hpp>"
+                        ${${isa}_flags})
   endforeach()
+
+  # Each feature's instruction set, and its own flag. A compiler that lacks the flag builds the file
+  # without it, and so without that feature's products.
+  set(avx_vnni avx2 -mavxvnni)
+  set(avx512_vnni avx512 -mavx512vnni)
+  set(dotprod neon -march=armv8.2-a+dotprod)
+  set(i8mm neon -march=armv8.2-a+i8mm)
+  set(fp16 neon -march=armv8.2-a+fp16)
+  include(CheckCXXCompilerFlag)
+  foreach(feature IN LISTS features)
+    list(POP_FRONT ${feature} isa flag)
+    check_cxx_compiler_flag(${flag} DCNOPS_HAS_${feature})
+    if(NOT DCNOPS_HAS_${feature})
+      set(flag)
+    endif()
+    _dcnops_add_kernels(
+      ${target} ${feature} ${isa}
+      "#define DCNOPS_FEATURE ${feature}\n#include <dcnops/detail/dispatch/extend.hpp>"
+      ${${isa}_flags} ${flag})
+  endforeach()
+endfunction()
+
+# _dcnops_add_kernels(TARGET NAME ISA TEXT [FLAG...])
+function(_dcnops_add_kernels target name isa text)
+  set(source ${CMAKE_CURRENT_BINARY_DIR}/dcnops_dispatch/${name}.cpp)
+  file(CONFIGURE OUTPUT ${source} CONTENT "#undef DCNOPS_ISA\n#define DCNOPS_ISA ${isa}\n${text}\n")
+  target_sources(${target} PRIVATE ${source})
+  set_source_files_properties(
+    ${source} TARGET_DIRECTORY ${target}
+    PROPERTIES COMPILE_OPTIONS "${ARGN}"
+               SKIP_PRECOMPILE_HEADERS ON
+               SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()

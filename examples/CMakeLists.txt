@@ -15,6 +15,13 @@ add_executable(dcnops_embed embed.cpp)
 target_link_libraries(dcnops_embed PRIVATE dcnops::dcnops Threads::Threads)
 dcnops_enable_warnings(dcnops_embed)
 
+if(TARGET dcnops_c)
+  add_executable(dcnops_c_example deform_conv.c)
+  set_target_properties(dcnops_c_example PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+  target_link_libraries(dcnops_c_example PRIVATE dcnops::c)
+  dcnops_enable_warnings(dcnops_c_example)
+endif()
+
 # The plug-in needs only ONNX Runtime's header; this host program also needs the library beside it.
 if(DCNOPS_BUILD_ONNXRUNTIME)
   string(REGEX REPLACE "(.*)/include(/.*)?$" "\\1" prefix "${DCNOPS_ONNXRUNTIME_INCLUDE_DIR}")

@@ -1,4 +1,4 @@
-add_library(dcnops_c SHARED create.cpp fingerprint.cpp node.cpp run.cpp threads.cpp)
+add_library(dcnops_c SHARED create.cpp node.cpp run.cpp threads.cpp)
 add_library(dcnops::c ALIAS dcnops_c)
 target_include_directories(dcnops_c PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_link_libraries(dcnops_c PRIVATE dcnops_kernels Threads::Threads)

@@ -2,6 +2,7 @@
 #include <new>
 #include <optional>
 
+#include "dcnops/detail/base/fingerprint.hpp"
 #include "dcnops/isa.hpp"
 #include "dcnops/version.hpp"
 #include "operator.hpp"
@@ -127,6 +128,10 @@ int32_t dcnops_precision(const dcnops_operator* op) {
 const char* dcnops_product_name(const dcnops_operator* op) {
   const auto* const conv = c::as<AnyDeformConv>(op);
   return (conv != nullptr ? *conv : AnyDeformConv{}).product_name();
+}
+
+uint64_t dcnops_fingerprint(const void* data, size_t bytes) {
+  return detail::fingerprint(data, bytes);
 }
 
 size_t dcnops_packed_bytes(const dcnops_operator* op) {

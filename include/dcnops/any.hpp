@@ -24,7 +24,7 @@ class AnyDeformConv : public detail::Operator<detail::ConvSpec> {
 
   /// The precision of the product that it chose, within what its params allow.
   [[nodiscard]] DCNOPS_INLINE Precision precision() const noexcept {
-    return spec_.product != nullptr ? spec_.product->precision : Precision::full;
+    return spec_.product != nullptr ? spec_.product->precision() : Precision::full;
   }
 
   /// That product's name, such as "float32". docs/precision.md lists them.
@@ -111,7 +111,9 @@ DCNOPS_INLINE Result<AnyDeformConv> make_any_deform_conv(const DeformConvParams&
                                                          const Shape& weights,
                                                          const Options& options) noexcept {
   return detail::make_operator<AnyDeformConv, T, Ts...>(
-      detail::ConvSpec{{.options = options, .params = params}, weights}, detail::check_conv);
+      detail::ConvSpec{
+          {.options = options, .params = params}, weights, detail::narrowing_for(params.precision)},
+      detail::check_conv);
 }
 
 template <Scalar T, Scalar... Ts>

@@ -11,6 +11,8 @@
 #include "dcnops/dcnops.hpp"
 #include "dcnops/reference/activation.hpp"
 #include "support/layer.hpp"
+#include "support/routes.hpp"
+#include "support/twins.hpp"
 
 namespace dcnops::test {
 namespace {
@@ -105,6 +107,19 @@ void fuzz_arguments(Data& data, const Problem& problem, Isa isa, const Executor&
           "nothing is written after an error");
 }
 
+/// The routes and the products that have not run yet. A run with DCNOPS_FUZZ_ALL must leave none.
+struct Missing {
+  Missing() {
+    for (const detail::Product* twin : twins()) names.insert(product_name(twin->id));
+  }
+  ~Missing() {
+    if (std::getenv("DCNOPS_FUZZ_ALL") != nullptr && !names.empty())
+      require(false, "never ran: " + *names.begin());
+  }
+
+  std::set<std::string> names = all_routes();
+} missing;
+
 /// Offsets of any bits.
 void fuzz_offsets(Data& data, const Problem& p, Isa isa, const Executor& executor) {
   const Layer layer(p);
@@ -118,8 +133,11 @@ void fuzz_offsets(Data& data, const Problem& p, Isa isa, const Executor& executo
     }
     layer.offset.set(n, c, y, x, value);
   });
-  const Status status = layer.run(isa, executor);
+  const Prepared prepared = layer.prepare(isa, executor.tasks());
+  const Status status = prepared.status ? prepared.run(executor) : prepared.status;
   require(status.ok(), status.message());
+  missing.names.erase(prepared.route);
+  missing.names.erase(prepared.product);
   // Float rounds a coordinate in proportion to the map, whatever the pixels that it then reads.
   reference::Output expected = layer.expected();
   const double samples = static_cast<double>(p.cost()) / static_cast<double>(expected.sums.size());
@@ -181,18 +199,38 @@ void fuzz_activations(Data& data, Isa isa, const Executor& executor) {
   }
 }
 
+/// Some routes take so many coincidences that mutation seldom finds them.
+std::vector<Problem> one_of_each() {
+  std::vector<Problem> problems = problem_for_each_route(0);
+  for (const detail::Product* twin : twins()) problems.push_back(dense_problem(1, *twin));
+  return problems;
+}
+
 void fuzz(Data& data) {
   static const std::vector<Isa> isas = available_isas();
   const Draw draw = [&](Index low, Index high) { return data.ConsumeIntegralInRange(low, high); };
-  const Index mode = draw(0, 7);
+  const Index mode = draw(0, 8);
   const Isa isa = isas[data.ConsumeIntegral<std::uint8_t>() % isas.size()];
   auto fork_join = backwards;
   const Executor executor(data.PickValueInArray({1, 1, 2, 5}), fork_join);
   if (mode == 0) return fuzz_activations(data, isa, executor);
+  if (mode == 8) {
+    static const std::vector<Problem> problems = one_of_each();
+    const Problem& problem = problems[data.ConsumeIntegral<std::uint8_t>() % problems.size()];
+    return fuzz_offsets(data, problem, isas.back(), executor);
+  }
   Problem problem = draw_problem(data.PickValueInArray(all_ops), draw);
   problem.seed = data.ConsumeIntegral<std::uint8_t>();
   if (mode == 1) return fuzz_plans(data, problem, isa);
   if (problem.cost() > 60'000 || problem.input.size() > 20'000) return;  // for more runs a second
+  if (draw(0, 3) == 1) {
+    problem.precision = static_cast<Precision>(draw(1, 2));
+    std::vector<const detail::Product*> products = twins();
+    for (const detail::Product* real : real_products(isa)) products.push_back(real);
+    // The one-call forms make their own choice.
+    if (mode >= 5)
+      problem.product = products[static_cast<std::size_t>(draw(0, std::ssize(products) - 1))];
+  }
   (mode < 5 ? fuzz_arguments : fuzz_offsets)(data, problem, isa, executor);
 }
 

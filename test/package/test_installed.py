@@ -5,7 +5,7 @@ import shlex
 import shutil
 
 import pytest
-from tools import TOOLS, VERSION, cpu_isa, files_under, run, shipped_headers, success
+from tools import TOOLS, VERSION, configure, cpu_isa, files_under, run, shipped_headers, success
 
 MAJOR, MINOR, _ = map(int, VERSION.split("."))
 
@@ -28,6 +28,29 @@ def test_ncnn_adapter(consumer, prefix):
     consumer.configure(CMAKE_PREFIX_PATH=f"{prefix};{TOOLS}", ncnn_DIR=ncnn)
     run("cmake", "--build", consumer.build, "--target", "ncnn_consumer")
     assert run(consumer.build / "ncnn_consumer").splitlines()[-1] == "4 3"
+
+
+def test_a_c_program_finds_the_c_library(checkout, tmp_path):
+    build, prefix, program = tmp_path / "build", tmp_path / "prefix", tmp_path / "program"
+    options = {"DCNOPS_BUILD_TESTS": "OFF", "DCNOPS_BUILD_C": "ON"}
+    configure(checkout, build, CMAKE_PREFIX_PATH=TOOLS, **options)
+    run("cmake", "--build", build)
+    run("cmake", "--install", build, "--prefix", prefix)
+    program.mkdir()
+    shutil.copy(checkout / "examples" / "deform_conv.c", program)
+    shutil.rmtree(checkout)
+    (program / "CMakeLists.txt").write_text(
+        """cmake_minimum_required(VERSION 3.25)
+        project(program C)
+        find_package(dcnops_c REQUIRED)
+        add_executable(program deform_conv.c)
+        target_link_libraries(program PRIVATE dcnops::c)"""
+    )
+    flags = "-std=c99 -Wall -Wextra -Wpedantic -Werror"
+    configure(program, program / "build", CMAKE_PREFIX_PATH=prefix, CMAKE_C_FLAGS=flags)
+    run("cmake", "--build", program / "build")
+    expected = f"dcnops {VERSION} on {cpu_isa()}: corner 12.75, centre 18.25\n"
+    assert run(program / "build" / "program") == expected
 
 
 def test_other_versions_are_refused(consumer, prefix):

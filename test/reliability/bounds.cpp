@@ -58,6 +58,26 @@ TEST_CASE("No operator reaches outside its tensors, packed weights or workspace"
   }
 }
 
+TEST_CASE("Nor does any route", "[bounds]") {
+  std::uint32_t round = 0;
+  for (const Allocator& placement : placements()) {
+    for_every_route(round++, [&](const Problem& problem) {
+      check_route(route_of(problem), problem, placement);
+    });
+  }
+}
+
+TEST_CASE("Nor does any narrow product", "[bounds]") {
+  std::uint32_t seed = 0;
+  for (const Allocator& placement : placements()) {
+    for_every_product([&](Isa isa, const detail::Product& product) {
+      const Layer layer(dense_problem(seed++, product), placement);
+      run_on(isa, layer);
+      CHECK(layer.mismatch(layer.expected()) == "");
+    });
+  }
+}
+
 TEST_CASE("No count of channels or pixels makes a vector reach outside", "[bounds]") {
   for (const Edge edge : {Edge::start, Edge::end}) {
     for (Index count = 1; count <= 19; ++count) {
@@ -85,25 +105,27 @@ TEST_CASE("No count of channels or pixels makes a vector reach outside", "[bound
 
 TEST_CASE("Nor does a map so large that it is copied in passes, or kept in half", "[bounds]") {
   constexpr Types half = Types::half;
-  const Problem problems[] = {
-      {.types = half, .input = {1, 35, 124, 125}, .outputs = 2, .stride = {41, 31}},
-      {.input = {1, 21, 150, 151},
-       .outputs = 21,
-       .stride = {4, 4},
-       .groups = 21,
-       .offset_groups = 3},
-      {.op = Op::v4, .types = half, .input = {1, 6, 430, 431}, .stride = {4, 4}, .groups = 2},
-      {.op = Op::sample, .input = {1, 19, 128, 129}, .grid = {11, 97}},
-      {.op = Op::attention,
-       .input = {1, 57, 1, 5001},
-       .groups = 3,
-       .levels = {{50, 100, 0, 1}, {1, 1, 5000, 1}},
-       .grid = {1, 1250}},
-  };
-  for (const Problem& problem : problems) {
-    const Layer layer(problem, against_page(Edge::end));
-    check_on_every_isa(layer, layer.expected());
-  }
+  const Allocator guarded = against_page(Edge::end);
+  check_route("product from framed half slabs",
+              {.types = half, .input = {1, 35, 124, 125}, .outputs = 2, .stride = {3, 3}}, guarded);
+  check_route("depthwise from framed slabs in passes",
+              {.input = {1, 21, 150, 151},
+               .outputs = 21,
+               .stride = {3, 3},
+               .groups = 21,
+               .offset_groups = 3},
+              guarded);
+  check_route("sum from framed half slabs",
+              {.op = Op::v4, .types = half, .input = {1, 6, 430, 431}, .stride = {3, 3}}, guarded);
+  check_route("sum from framed slabs in passes",
+              {.op = Op::sample, .input = {1, 19, 128, 129}, .grid = {11, 97}}, guarded);
+  check_route("sum from slabs in passes",
+              {.op = Op::attention,
+               .input = {1, 57, 1, 5001},
+               .groups = 3,
+               .levels = {{50, 100, 0, 1}, {1, 1, 5000, 1}},
+               .grid = {1, 1250}},
+              guarded);
 }
 
 // This one also runs under -ffast-math, where the values are not defined but the bounds are.
@@ -125,15 +147,18 @@ TEST_CASE("No offset becomes an address outside the input", "[bounds][wild]") {
     return special[word / 6 % std::size(special)] * (word % 2 == 0 ? 1.0F : -1.0F);
   };
   for (const Edge edge : {Edge::start, Edge::end}) {
-    for_every_variant(3, [&](const Problem& problem) {
+    const auto check = [&](const Problem& problem) {
       const Layer layer(problem, against_page(edge));
       layer.offset.fill(wild);
       layer.mask.fill(wild);
+      layer.references.fill(wild);
       for_every_isa([&](Isa isa) {
         run_on(isa, layer);
         CHECK(layer.output.gaps_intact());
       });
-    });
+    };
+    for_every_variant(3, check);
+    for_every_route(3, check);
   }
 }
 
@@ -162,7 +187,7 @@ TEST_CASE("Swish and HardSwish stay within their spans at every length", "[bound
 TEST_CASE("Packed weights work after a move to any address", "[bounds]") {
   for (const Index groups : {1, 19}) {
     for_every_isa([&](Isa isa) {
-      const Problem problem{.input = {1, 19, 2, 3}, .outputs = 19, .groups = groups, .bias = true};
+      const Problem problem{.input = {1, 19, 7, 9}, .outputs = 19, .groups = groups, .bias = true};
       const Layer layer(problem, misaligned);
       const Prepared here = layer.prepare(isa), elsewhere = Layer(problem).prepare(isa);
       std::copy_n(elsewhere.packed.span().data(), here.packed.span().size(),

@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "support/routes.hpp"
+#include "support/twins.hpp"
 #include "unit/check.hpp"
 
 namespace dcnops::test {
@@ -31,12 +33,39 @@ void for_every_variant(std::uint32_t round, Check check) {
   }
 }
 
+/// Calls `check(problem)` with a small random problem for each route, and asserts that all were
+/// found.
+template <class Check>
+void for_every_route(std::uint32_t round, Check check) {
+  const std::vector<Problem> problems = problem_for_each_route(round);
+  CHECK(problems.size() == all_routes().size());
+  for (const Problem& problem : problems) {
+    INFO(route_of(problem) << ": " << problem.describe());
+    check(problem);
+  }
+}
+
 /// Calls `check(isa)` for each instruction set of this CPU.
 template <class Check>
 void for_every_isa(Check check) {
   for (const Isa isa : available_isas()) {
     INFO("on " << isa_name(isa));
     check(isa);
+  }
+}
+
+/// Calls `check(isa, product)` for each real narrow product of this CPU, and for every twin.
+template <class Check>
+void for_every_product(Check check) {
+  for_every_isa([&](Isa isa) {
+    for (const detail::Product* product : real_products(isa)) {
+      INFO(product_name(product->id));
+      check(isa, *product);
+    }
+  });
+  for (const detail::Product* twin : twins()) {
+    INFO("the twin of " << product_name(twin->id));
+    check(available_isas().back(), *twin);
   }
 }
 
@@ -51,6 +80,8 @@ inline void run_on(Isa isa, const Layer& layer, const Executor& executor = {}) {
   const Prepared prepared = layer.prepare(isa, executor.tasks());
   require_ok(prepared.status);
   REQUIRE(prepared.isa == isa);
+  if (layer.problem.product != nullptr)
+    REQUIRE(prepared.product == product_name(layer.problem.product->id));
   require_ok(prepared.run(executor));
 }
 

@@ -89,6 +89,7 @@ void check_shifted_copy(Problem p, Index dy, Index dx) {
     p.input.h = p.grid.h = 1;
     p.input.w = p.grid.w = 32;
     p.levels = {{8, 4, 0, 1}};
+    p.origin = detail::Origin::window;
   }
   const Layer layer = whole_numbers(p);
   layer.input.assign(image.input.values());
@@ -145,7 +146,7 @@ TEST_CASE("A batch gives the values of its images one by one", "[identities]") {
       Layer& image = images.emplace_back(p);
       image.weights = batch.weights;
       image.bias = batch.bias;
-      for (const auto tensor : {&Layer::input, &Layer::offset, &Layer::mask}) {
+      for (const auto tensor : {&Layer::input, &Layer::offset, &Layer::mask, &Layer::references}) {
         (image.*tensor).assign(image_of(batch.*tensor, n));
       }
     }

@@ -1,5 +1,7 @@
 // Heap, stack and threads. This file replaces operator new for the whole program.
 #include <pthread.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <new>
@@ -118,6 +120,30 @@ TEST_CASE("A pool whose threads cannot start says so, and still works", "[resour
 #else
   SKIP("it takes glibc to make a thread fail to start");
 #endif
+}
+
+TEST_CASE("A forked child can use a pool, and destroy it", "[resources]") {
+  const Layer layer(small_problem(Op::conv, 0));
+  const reference::Output expected = layer.expected();
+  for (const int threads : {2, 8}) {
+    auto pool = std::make_unique<ThreadPool>(threads);
+    for (const useconds_t pause : {0U, 100'000U}) {  // the workers spin, and then sleep
+      require_ok(layer.run(Isa::widest, pool->executor()));
+      usleep(pause);
+      const pid_t child = fork();
+      if (child == 0) {
+        alarm(60);
+        layer.output.bytes().poison();
+        const bool right =
+            layer.run(Isa::widest, pool->executor()) && layer.mismatch(expected).empty();
+        pool.reset();
+        _exit(right ? 0 : 1);
+      }
+      int status = -1;
+      waitpid(child, &status, 0);
+      CHECK(status == 0);
+    }
+  }
 }
 
 /// Calls `function` on a new stack, and measures how much of it was written.

@@ -12,6 +12,12 @@ const Kernels* dispatched_kernels() noexcept {
   std::abort();
 }
 
+template <Isa>
+ProductList dispatched_products() noexcept {
+  std::abort();
+}
+
+template ProductList dispatched_products<Isa::avx512>() noexcept;
 template const ConvKernels* dispatched_kernels<ConvKernels, float, Isa::avx512>() noexcept;
 template const ConvKernels* dispatched_kernels<ConvKernels, half, Isa::avx512>() noexcept;
 template const SumKernels* dispatched_kernels<SumKernels, float, Isa::avx512>() noexcept;

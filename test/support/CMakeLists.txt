@@ -9,6 +9,7 @@ function(dcnops_add_support name kernels)
 endfunction()
 
 dcnops_add_support(dcnops_support dcnops_kernels)
+target_sources(dcnops_support PRIVATE twins.cpp)
 if(NOT MSVC AND NOT DCNOPS_BUILD_BENCHMARKS)
   # Some hundred instantiations that only forward their arguments.
   set_source_files_properties(call.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -1,6 +1,7 @@
 // Turns a layer's run-time choices into calls of the templates.
 #include "dcnops/dcnops.hpp"
 #include "support/layer.hpp"
+#include "support/routes.hpp"
 
 namespace dcnops::test {
 namespace {
@@ -15,9 +16,12 @@ struct Caller {
   DcnV4Tensors<T, L, OffsetT> v4{deform.input, deform.offset, deform.output};
   SampleTensors<T, L, OffsetT> grid{deform.input, layer.offset.view<const OffsetT, Layout::nhwc>(),
                                     deform.output};
-  AttentionTensors<T, OffsetT> attention{
-      layer.input.sequence<const T>(), p.levels, layer.offset.sequence<const OffsetT>(),
-      layer.mask.sequence<const OffsetT>(), layer.output.sequence<T>()};
+  AttentionTensors<T, OffsetT> attention{layer.input.sequence<const T>(),
+                                         p.levels,
+                                         layer.offset.sequence<const OffsetT>(),
+                                         layer.mask.sequence<const OffsetT>(),
+                                         layer.output.sequence<T>(),
+                                         layer.references.sequence<const OffsetT>()};
   Weights<T> weights{layer.weights.span<const T>(), layer.weights.shape()};
   std::span<const T> bias = layer.bias.span<const T>();
 
@@ -27,7 +31,7 @@ struct Caller {
       case Op::conv: return deform_conv<B>(deform, weights, bias, p.conv_params(), e, isa);
       case Op::v3: return dcn_v3<B>(deform, p.v3_params(), e, isa);
       case Op::v4: return dcn_v4<B>(v4, p.v3_params(), e, isa);
-      case Op::attention: return deform_attention<B>(attention, {p.groups, p.logits}, e, isa);
+      case Op::attention: return deform_attention<B>(attention, p.attention_params(), e, isa);
       case Op::sample: break;
     }
     return sample<B>(grid, {p.coordinates}, e, isa);
@@ -36,9 +40,25 @@ struct Caller {
   static Shape as_shape(const Shape& shape) { return shape; }
   static Shape as_shape(const SequenceShape& s) { return {s.n, s.c, 1, s.length}; }
 
-  /// `rest` are the arguments of `run` that come before the workspace.
-  template <class Operator, class Planned, class... Rest>
-  Prepared bind(const Result<Operator>& op, const Result<Planned>& plan, Rest... rest) const {
+  /// The operator that `make` gives for the problem's border, with its tuning and its product.
+  template <class Make>
+  auto made(Make make) const {
+    const auto op = with_border(p.border, make);
+    auto spec = spec_of(*op);
+    spec.tuning = p.tuning;
+    if constexpr (requires { spec.product; }) {
+      if (op && p.product != nullptr && !detail::has_one_panel(spec)) {
+        spec.product = p.product;
+        spec.narrowing = &detail::narrowing;
+      }
+    }
+    return op ? decltype(op)(std::remove_cvref_t<decltype(*op)>(spec)) : op;
+  }
+
+  /// `rest` are the arguments of `run` that come between the tensors and the workspace.
+  template <class Operator, class Planned, class Tensors, class... Rest>
+  Prepared bind(const Result<Operator>& op, const Result<Planned>& plan, const Tensors& tensors,
+                Rest... rest) const {
     if (!op || !plan) return {op ? plan.status() : op.status()};
     const Bytes workspace(plan->workspace_bytes, layer.allocate);
     return {{},
@@ -46,18 +66,19 @@ struct Caller {
             as_shape(plan->output),
             {},
             workspace,
-            [op = *op, rest..., memory = workspace.span()](const Executor& executor) {
-              return op.run(rest..., memory, executor);
-            }};
+            [op = *op, tensors, rest..., memory = workspace.span()](const Executor& executor) {
+              return op.run(tensors, rest..., memory, executor);
+            },
+            route_name(detail::prepare(spec_of(*op), any_tensors(tensors))->route)};
   }
 
   Prepared prepare_conv(Isa isa, int tasks) const {
-    const auto op = with_border(p.border, [&]<Border B>() {
-      return make_deform_conv<T, L, B>(p.conv_params(), weights.shape, isa);
-    });
+    const auto op = made(
+        [&]<Border B>() { return make_deform_conv<T, L, B>(p.conv_params(), weights.shape, isa); });
     const Bytes packed(op->packed_bytes(), layer.allocate);
     Prepared prepared = bind(op, op->plan(deform.input.shape, tasks), deform, packed.span());
     prepared.packed = packed;
+    prepared.product = op->product_name();
     if (prepared.status) prepared.status = op->pack(weights.data, bias, packed.span());
     return prepared;
   }
@@ -65,18 +86,15 @@ struct Caller {
   Prepared prepare(Isa isa, int tasks) const {
     if (p.op == Op::conv) return prepare_conv(isa, tasks);
     if (p.op == Op::attention) {
-      const auto op = with_border(p.border, [&]<Border B>() {
-        return make_deform_attention<T, B>({p.groups, p.logits}, isa);
-      });
+      const auto op =
+          made([&]<Border B>() { return make_deform_attention<T, B>(p.attention_params(), isa); });
       return bind(op, op->plan(attention.value.shape, p.grid.w, tasks), attention);
     }
     if (p.op == Op::sample) {
-      const auto op = with_border(
-          p.border, [&]<Border B>() { return make_sample<T, L, B>({p.coordinates}, isa); });
+      const auto op = made([&]<Border B>() { return make_sample<T, L, B>({p.coordinates}, isa); });
       return bind(op, op->plan(deform.input.shape, p.grid, tasks), grid);
     }
-    const auto op =
-        with_border(p.border, [&]<Border B>() { return make_dcn_v3<T, L, B>(p.v3_params(), isa); });
+    const auto op = made([&]<Border B>() { return make_dcn_v3<T, L, B>(p.v3_params(), isa); });
     const Result<Plan> plan = op->plan(deform.input.shape, tasks);
     return p.op == Op::v3 ? bind(op, plan, deform) : bind(op, plan, v4);
   }

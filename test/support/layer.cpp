@@ -1,6 +1,7 @@
 // A layer's data, and what the reference makes of it.
 #include "support/layer.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 #include <random>
@@ -29,6 +30,24 @@ class Random {
 };
 
 float in_steps(float value, float step) { return std::round(value / step) * step; }
+
+/// Two waves of each channel's own, as in bench/layers.py. Neighbours differ by a tenth or so.
+float waves(Index channel, Index y, Index x) {
+  constexpr float slope = 0.25F;
+  auto state = static_cast<std::uint32_t>(channel);
+  const auto next = [&] {
+    state = (state ^ state >> 15) * 0x9e3779b1U + 1;
+    state = (state ^ state >> 15) * 0x9e3779b1U + 1;
+    return static_cast<float>(state >> 8) * 0x1p-23F - 1;
+  };
+  float sum = 0;
+  for (int wave = 0; wave < 2; ++wave) {
+    const float down = next(), across = next(), phase = next() * std::numbers::pi_v<float>;
+    sum +=
+        std::sin(slope * (down * static_cast<float>(y) + across * static_cast<float>(x)) + phase);
+  }
+  return sum;
+}
 
 /// The pixel's own place on the input plus an offset, as optical flow gives it.
 float grid_value(const Problem& p, Index channel, Index y, Index x, float offset) {
@@ -59,6 +78,17 @@ void fill_locations(const Problem& p, const Tensor& locations, Random& random) {
   }
 }
 
+/// A narrow product's error follows the largest values of a row, and not each sum's own terms.
+double narrow_error(const Problem& p, const reference::Output& expected) {
+  const Precision precision = p.product != nullptr ? p.product->precision() : p.precision;
+  if (precision == Precision::full) return 0;
+  double largest = 0;
+  for (const reference::Sum& sum : expected.sums) {
+    if (std::isfinite(sum.scale)) largest = std::max(largest, sum.scale);
+  }
+  return largest * (precision == Precision::bits8 ? 1e-2 : 1e-3);
+}
+
 }  // namespace
 
 Layer::Layer(const Problem& p, const Allocator& allocator) : problem(p), allocate(allocator) {
@@ -70,17 +100,25 @@ Layer::Layer(const Problem& p, const Allocator& allocator) : problem(p), allocat
   const Index channels = p.op == Op::v4 ? 3 * points + p.fillers : 2 * points;
   input = Tensor(p.input, data, allocate);
   offset = Tensor({out.n, channels, out.h, out.w}, offsets, allocate);
-  output = Tensor(out, data, allocate);
+  const bool blocked = layout == Layout::nchw && out.c % p.channel_block == 0;
+  output = Tensor(out, {layout, data.is_half, p.gap, blocked ? p.channel_block : 1}, allocate);
 
   Random random(p.seed);
   const auto unit = [&] { return random.uniform(-1, 1); };
   const auto mask_value = [&] { return p.logits ? random.uniform(-4, 4) : random.uniform(-1, 2); };
   input.fill(unit);
-  if (p.op == Op::attention) {
+  if (p.origin != detail::Origin::window) {
+    const Index count =
+        (p.origin == detail::Origin::box ? 4 : 2) * (p.one_reference ? 1 : std::ssize(p.levels));
+    references = Tensor({out.n, count, 1, out.w}, offsets, allocate);
+    references.fill([&] { return in_steps(random.uniform(0, 1), 0x1p-5F); });
+    offset.fill([&] { return in_steps(random.normal(p.spread), 0x1p-4F); });
+  } else if (p.op == Op::attention) {
     fill_locations(p, offset, random);
   } else {
     reference::for_each_element(offset.shape(), [&](Index n, Index c, Index y, Index x) {
-      float value = in_steps(random.normal(p.spread), 0x1p-4F);
+      float value =
+          in_steps(p.smooth ? p.spread * waves(c, y, x) : random.normal(p.spread), 0x1p-4F);
       if (p.op == Op::sample) value = grid_value(p, c, y, x, value);
       if (p.op == Op::v4 && c % (3 * p.points()) >= 2 * p.points()) value = mask_value();
       if (c < 3 * points) offset.set(n, c, y, x, value);
@@ -121,10 +159,13 @@ reference::Output Layer::expected() const {
     case Op::v4:
       return reference::dcn_v4<float, nhwc, float>({t.input, t.offset, t.output}, p.v3_params(),
                                                    p.border);
-    case Op::attention:
+    case Op::attention: {
+      const std::vector<float> r = references.values(nhwc);
       return reference::deform_attention<float, float>(
-          {sequence(t.input), p.levels, sequence(t.offset), sequence(t.mask), sequence(t.output)},
-          {p.groups, p.logits}, p.border);
+          {sequence(t.input), p.levels, sequence(t.offset), sequence(t.mask), sequence(t.output),
+           sequence(View<const float, nhwc>{r, references.shape()})},
+          p.attention_params(), p.border);
+    }
     case Op::sample: break;
   }
   return reference::sample<float, nhwc, float>({t.input, t.offset, t.output}, {p.coordinates},
@@ -134,9 +175,10 @@ reference::Output Layer::expected() const {
 std::string Layer::mismatch(const reference::Output& expected) const {
   const std::vector<float> actual = output.values();
   if (actual.size() != expected.sums.size()) return "the sizes differ";
+  const double narrowing = narrow_error(problem, expected);
   for (std::size_t i = 0; i < actual.size(); ++i) {
     const auto [value, scale] = expected.sums[i];
-    double tolerance = 1e-5 * scale + 1e-37;
+    double tolerance = 1e-5 * scale + 1e-37 + narrowing;
     if (problem.types != Types::single) tolerance += std::abs(value) * 0x1p-11 + 0x1p-25;
     if (std::isfinite(value) ? std::abs(actual[i] - value) <= tolerance
                              : !std::isfinite(actual[i])) {

@@ -18,6 +18,8 @@ struct Prepared {
   Shape output{};         // that its plan gives
   Bytes packed{}, workspace{};
   std::function<Status(const Executor&)> run{};
+  std::string route{};    // as `route_name` gives it
+  std::string product{};  // that a convolution reports
 };
 
 struct Layer {
@@ -37,14 +39,15 @@ struct Layer {
   [[nodiscard]] reference::Output expected() const;
 
   /// Describes the first output that is further from `expected` than 1e-5 of its scale, and half's
-  /// rounding, or that differs from it in being finite. Empty if there is none.
+  /// rounding and what a narrow product may add, or that differs from it in being finite. Empty if
+  /// there is none.
   [[nodiscard]] std::string mismatch(const reference::Output& expected) const;
 
   Problem problem;
   Allocator allocate;
   // `offset` is also v4's offset_mask, attention's locations and sample's grid; `mask` is also
   // attention's weights. Those that the problem lacks are empty.
-  Tensor input, offset, mask, weights, bias, output;
+  Tensor input, offset, mask, weights, bias, output, references;
 };
 
 }  // namespace dcnops::test

@@ -1,6 +1,7 @@
 #include "support/problem.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <initializer_list>
 #include <random>
 #include <sstream>
@@ -49,8 +50,8 @@ void draw_conv(const Draw& draw, Problem& p) {
   const bool small_groups = draw(0, 2) == 0;
   p.groups = small_groups ? draw_channels(draw) : one_of<Index>(draw, {1, 1, 2, 3});
   const Index outputs =
-      small_groups ? one_of<Index>(draw, {1, 1, 1, 2, 4, 8}) : draw_channels(draw);
-  p.input.c = p.groups * (small_groups ? draw(1, outputs) : draw_channels(draw));
+      small_groups ? one_of<Index>(draw, {1, 1, 1, 2, 4, 8, 3, 5, 12}) : draw_channels(draw);
+  p.input.c = p.groups * (small_groups ? draw(1, outputs + 1) : draw_channels(draw));
   p.outputs = p.groups * outputs;
   p.offset_groups = one_of<Index>(draw, {1, 2, 3, 4, 8});
   while (p.input.c % p.offset_groups != 0) --p.offset_groups;
@@ -69,10 +70,34 @@ void draw_levels(const Draw& draw, Problem& p) {
   p.grid = {1, one_of<Index>(draw, {1, 2, 7, 33, 101})};
 }
 
+void draw_references(const Draw& draw, Problem& p) {
+  p.origin = static_cast<detail::Origin>(draw(0, 2));
+  p.one_reference = draw(0, 1) == 0;
+  if (p.origin != detail::Origin::box) return;
+  for (Level& level : p.levels) {  // so that dividing by them is exact
+    level.points = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(level.points)));
+  }
+}
+
+void draw_tuning(const Draw& draw, detail::Tuning& tuning) {
+  if (draw(0, 2) == 0) return;
+  tuning.cached_bytes = one_of<Index>(draw, {tuning.cached_bytes, 4096, 64});
+  tuning.slab_allowance = one_of<Index>(draw, {tuning.slab_allowance, 0, 2000});
+  tuning.sparse_pixels = one_of<Index>(draw, {tuning.sparse_pixels, 1, 1'000'000});
+  tuning.dense_samples = one_of<Index>(draw, {tuning.dense_samples, 0});
+  tuning.copy_overhead = one_of<Index>(draw, {0, 1'000'000});
+  tuning.chunk_depth = one_of(draw, {tuning.chunk_depth, 64, 100});
+}
+
 }  // namespace
 
+DeformAttentionParams Problem::attention_params() const {
+  return {groups, logits, origin == detail::Origin::box ? std::optional(0.25F) : std::nullopt};
+}
+
 DeformConvParams Problem::conv_params() const {
-  return {stride, padding, dilation, groups, offset_groups, logits, activation, alpha, beta};
+  return {stride, padding,    dilation, groups, offset_groups,
+          logits, activation, alpha,    beta,   precision};
 }
 
 DcnV3Params Problem::v3_params() const {
@@ -143,6 +168,9 @@ Problem draw_problem(Op op, const Draw& draw) {
     p.remove_center = p.points() > 1 && draw(0, 2) == 0;
     p.fillers = draw(0, 7);
   }
+  if (op == Op::attention) draw_references(draw, p);
+  p.channel_block = one_of(draw, {1, 1, 2, 4, 8});
+  draw_tuning(draw, p.tuning);
   return p;
 }
 

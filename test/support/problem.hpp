@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "dcnops/core/isa.hpp"
+#include "dcnops/detail/driver/specs.hpp"
 #include "support/tensor.hpp"
 
 namespace dcnops::test {
@@ -41,12 +41,20 @@ struct Problem {
   std::vector<Level> levels{};
   Size2 grid{};  // of sample; attention has 1 x queries
   Coordinates coordinates = Coordinates::pixel;
-  Index gap = 0;     // see Storage
-  float spread = 2;  // the standard deviation of the offsets, in pixels
+  Index gap = 0;        // see Storage
+  float spread = 2;     // the standard deviation of the offsets, in pixels
+  bool smooth = false;  // the offsets change slowly across the map, as trained ones do
+  Precision precision = Precision::full;
+  detail::Origin origin = detail::Origin::window;  // of attention's offsets
+  bool one_reference = false;                      // for all levels
+  int channel_block = 1;  // of the output, if that is NCHW and this divides its channels
+  detail::Tuning tuning{};
+  const detail::Product* product = nullptr;  // for a dense convolution, in place of its own choice
   std::uint32_t seed = 0;
 
   [[nodiscard]] DeformConvParams conv_params() const;
   [[nodiscard]] DcnV3Params v3_params() const;
+  [[nodiscard]] DeformAttentionParams attention_params() const;
   [[nodiscard]] Shape weights_shape() const;
   [[nodiscard]] Shape output_shape() const;
 
@@ -61,7 +69,8 @@ struct Problem {
 /// Gives a number in [low, high].
 using Draw = std::function<Index(Index low, Index high)>;
 
-/// A small, valid problem that leans towards tails, odd sizes and 1-pixel maps.
+/// A small, valid problem that leans towards tails, odd sizes and 1-pixel maps. Its
+/// tuning often sends it down the routes of large tensors.
 Problem draw_problem(Op op, const Draw& draw);
 
 /// The same on every platform.

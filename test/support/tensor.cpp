@@ -13,7 +13,13 @@ constexpr std::byte poison_byte{0xff};
 
 std::size_t element_bytes(const Storage& storage) { return storage.is_half ? 2 : 4; }
 
-Strides strides_with_gaps(const Shape& s, const Storage& storage) {
+/// The shape that a tensor's strides go with.
+Shape in_blocks(const Shape& s, const Storage& storage) {
+  return {s.n, s.c / storage.channel_block, s.h, s.w * storage.channel_block};
+}
+
+Strides strides_with_gaps(const Shape& shape, const Storage& storage) {
+  const Shape s = in_blocks(shape, storage);
   const Index gap = storage.gap;
   if (storage.layout == Layout::nchw) {
     const Index plane = s.h * (s.w + gap) + gap;
@@ -59,8 +65,11 @@ Tensor Tensor::relabelled(const Shape& shape, const Strides& strides, std::size_
 }
 
 std::size_t Tensor::index(Index n, Index c, Index y, Index x) const {
-  const Strides s = strides_ == Strides{} ? dense_strides(storage_.layout, shape_) : strides_;
-  return offset_of(s, n, c, y, x);
+  const Strides s = strides_ == Strides{}
+                        ? dense_strides(storage_.layout, in_blocks(shape_, storage_))
+                        : strides_;
+  const Index block = storage_.channel_block;
+  return offset_of(s, n, c / block, y, x * block + c % block);
 }
 
 float Tensor::get(Index n, Index c, Index y, Index x) const {

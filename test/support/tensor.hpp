@@ -41,6 +41,7 @@ struct Storage {
   Layout layout = Layout::nchw;
   bool is_half = false;
   Index gap = 0;  // unused elements after each row, plane, pixel and image
+  int channel_block = 1;
 };
 
 /// Copies share their elements.
@@ -75,7 +76,7 @@ class Tensor {
   }
   template <class T, Layout L>
   [[nodiscard]] View<T, L> view() const {
-    return {span<T>(), shape_, stated_strides_};
+    return {span<T>(), shape_, stated_strides_, storage_.channel_block};
   }
   template <class T>
   [[nodiscard]] SequenceView<T> sequence() const {

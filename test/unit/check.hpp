@@ -36,6 +36,16 @@ inline void check_on_every_isa(const Layer& layer, const reference::Output& expe
   }
 }
 
+/// The same, for a problem that is meant to take this route.
+inline void check_route(const std::string& route, const Problem& problem,
+                        const Allocator& allocate = from_heap) {
+  const Layer layer(problem, allocate);
+  INFO(problem.describe());
+  // Without vectors, no groups are narrow.
+  if (available_isas().back() != Isa::scalar) CHECK(layer.prepare().route == route);
+  check_on_every_isa(layer, layer.expected());
+}
+
 /// Holds both the kernels and the reference to values from elsewhere, given in NCHW order.
 /// `fixed_scale` is for values that were computed in float: the tolerance is then absolute.
 inline void check_values(const Layer& layer, const std::vector<float>& values,

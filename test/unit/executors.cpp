@@ -1,4 +1,4 @@
-// The thread pool, the OpenMP executor, and what a plan asks for.
+// The thread pool and the OpenMP executor.
 #include <atomic>
 #include <thread>
 
@@ -90,42 +90,6 @@ TEST_CASE("Batch 1 has work for every task, even on a small map") {
   const Layer layer({.input = {1, 8, 7, 7}, .outputs = 512});
   REQUIRE(layer.run(Isa::widest, Executor(8, fork_join)).ok());
   CHECK(last_count == 8);
-}
-
-TEST_CASE("The workspace is one image and 0.6 MB per task, whatever the kernel") {
-  const Shape input{4, 64, 256, 256};
-  for (const Isa isa : available_isas()) {
-    for (const Shape weights : {Shape{256, 64, 7, 7}, {9000, 64, 1, 1}, {8, 64, 99, 99}}) {
-      const auto planar = make_deform_conv<float, Layout::nchw>({}, weights, isa)->plan(input, 2);
-      const auto pixels = make_deform_conv<float, Layout::nhwc>({}, weights, isa)->plan(input, 2);
-      REQUIRE((planar && pixels));
-      CHECK(planar->workspace_bytes < input.size() / 4 * sizeof(float) + 2'000'000);
-      CHECK(pixels->workspace_bytes < input.size() / 4 * sizeof(float) / 2);  // it is read in place
-    }
-  }
-  const auto bytes = [&](Size2 kernel) {
-    return make_dcn_v3<float>({.kernel = kernel, .groups = 4})->plan(input)->workspace_bytes;
-  };
-  CHECK(bytes({3, 3}) > 0);
-  CHECK(bytes({3, 3}) == bytes({31, 31}));
-}
-
-TEST_CASE("Frames and widening keep the workspace within its documented bound") {
-  const auto check = [](const auto& op, const Shape& input, std::size_t element_bytes) {
-    const Result<Plan> plan = op->plan(input, 2);
-    REQUIRE(plan);
-    CHECK(plan->workspace_bytes <= input.size() * element_bytes + 1'000'000 + 2 * 600'000);
-  };
-  for (const Index c : {3, 64, 510, 4096}) {
-    for (const Size2 map : {Size2{1, 9000}, {4, 4000}, {7, 7}, {30, 30}, {5000, 3}, {900, 900}}) {
-      const Shape input{1, c, map.h, map.w};
-      const Shape weights{2000, c, 1, 1};
-      CAPTURE(c, map.h, map.w);
-      check(make_deform_conv<float, Layout::nchw>({}, weights), input, 4);
-      check(make_deform_conv<half, Layout::nchw>({}, weights), input, 2);
-      check(make_dcn_v3<half>({.padding = {1, 1, 1, 1}}), input, 2);
-    }
-  }
 }
 
 }  // namespace

@@ -23,9 +23,12 @@ class [[nodiscard]] Status {
  public:
   static constexpr int max_length = 239;
 
-  DCNOPS_INLINE constexpr Status() noexcept = default;
+  DCNOPS_INLINE constexpr Status() noexcept { end_message(0); }
   DCNOPS_INLINE constexpr Status(StatusCode code, const char* message) noexcept : code_(code) {
-    for (int i = 0; i < max_length && message[i] != '\0'; ++i) message_[i] = message[i];
+    int length = 0;
+    for (; length < max_length && message[length] != '\0'; ++length)
+      message_[length] = message[length];
+    end_message(length);
   }
 
   [[nodiscard]] DCNOPS_INLINE constexpr bool ok() const noexcept { return code_ == StatusCode::ok; }
@@ -36,8 +39,14 @@ class [[nodiscard]] Status {
   [[nodiscard]] DCNOPS_INLINE constexpr const char* message() const noexcept { return message_; }
 
  private:
+  /// Clearing the rest would be most of the time that a small call takes. A constant has to.
+  DCNOPS_INLINE constexpr void end_message(int length) noexcept {
+    do message_[length] = '\0';
+    while (__builtin_is_constant_evaluated() && ++length <= max_length);
+  }
+
   StatusCode code_ = StatusCode::ok;
-  char message_[max_length + 1] = {};
+  char message_[max_length + 1];
 };
 
 /// A value, or the error that kept it from being made. After an error it holds a default value:

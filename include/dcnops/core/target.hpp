@@ -7,11 +7,15 @@
 
 #if defined(_MSC_VER) && !defined(__clang__)
 #define DCNOPS_INLINE __forceinline
+#define DCNOPS_INLINE_LAMBDA
 #define DCNOPS_NOINLINE __declspec(noinline)
+#define DCNOPS_COLD __declspec(noinline)
 #define DCNOPS_UNROLL
 #else
 #define DCNOPS_INLINE inline __attribute__((always_inline))
+#define DCNOPS_INLINE_LAMBDA __attribute__((always_inline))
 #define DCNOPS_NOINLINE __attribute__((noinline))
+#define DCNOPS_COLD __attribute__((noinline, cold))
 #define DCNOPS_UNROLL _Pragma("GCC unroll 16")
 #endif
 
@@ -89,6 +93,19 @@
 #define DCNOPS_FLAG_BMI 0
 #endif
 
+// The dot-product instructions, of which each processor family has two.
+#if defined(__AVXVNNI__) || defined(__ARM_FEATURE_DOTPROD)
+#define DCNOPS_FLAG_DOT 1
+#else
+#define DCNOPS_FLAG_DOT 0
+#endif
+
+#if defined(__AVX512VNNI__) || defined(__ARM_FEATURE_MATMUL_INT8)
+#define DCNOPS_FLAG_WIDE_DOT 1
+#else
+#define DCNOPS_FLAG_WIDE_DOT 0
+#endif
+
 #if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
 #define DCNOPS_FLAG_FAST_MATH 1
 #else
@@ -101,9 +118,10 @@
 #define DCNOPS_FLAG_DISPATCH 0
 #endif
 
-#define DCNOPS_PASTE(isa, a, b, c, d, e, f) isa##_##a##b##c##d##e##f
+#define DCNOPS_PASTE(isa, a, b, c, d, e, f, g, h) isa##_##a##b##c##d##e##f##g##h
 #define DCNOPS_EXPAND_AND_PASTE(...) DCNOPS_EXPAND(DCNOPS_PASTE(__VA_ARGS__))
 #define DCNOPS_EXPAND(x) x
 #define DCNOPS_TARGET                                                                       \
   DCNOPS_EXPAND_AND_PASTE(DCNOPS_ISA, DCNOPS_FLAG_LEVEL, DCNOPS_FLAG_FMA, DCNOPS_FLAG_F16C, \
-                          DCNOPS_FLAG_BMI, DCNOPS_FLAG_FAST_MATH, DCNOPS_FLAG_DISPATCH)
+                          DCNOPS_FLAG_BMI, DCNOPS_FLAG_DOT, DCNOPS_FLAG_WIDE_DOT,           \
+                          DCNOPS_FLAG_FAST_MATH, DCNOPS_FLAG_DISPATCH)

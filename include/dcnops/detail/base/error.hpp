@@ -16,12 +16,12 @@ namespace dcnops::detail::inline DCNOPS_TARGET {
 
 class Message {
  public:
-  DCNOPS_NOINLINE void add(const char* text) noexcept {
+  DCNOPS_COLD void add(const char* text) noexcept {
     while (*text != '\0' && length_ < Status::max_length) text_[length_++] = *text++;
   }
 
   template <std::integral Integer>
-  DCNOPS_NOINLINE void add(Integer number) noexcept {
+  DCNOPS_COLD void add(Integer number) noexcept {
     const bool negative = number < Integer{1} && number != 0;
     auto magnitude = static_cast<std::uint64_t>(number);
     if (negative) magnitude = 0 - magnitude;
@@ -33,20 +33,24 @@ class Message {
     add(first);
   }
 
-  void add(Type type) noexcept { add(type == Type::float16 ? "float16" : "float32"); }
-  void add(Layout layout) noexcept { add(layout == Layout::nhwc ? "NHWC" : "NCHW"); }
-  void add(const Size2& s) noexcept { add_all(s.h, "x", s.w); }
-  void add(const Shape& s) noexcept { add_all("(", s.n, ", ", s.c, ", ", s.h, ", ", s.w, ")"); }
-  void add(const Strides& s) noexcept { add(Shape{s.n, s.c, s.h, s.w}); }
-  void add(const Padding& p) noexcept { add(Shape{p.top, p.left, p.bottom, p.right}); }
-  void add(const SequenceShape& s) noexcept { add_all("(", s.n, ", ", s.length, ", ", s.c, ")"); }
+  DCNOPS_COLD void add(Type type) noexcept { add(type == Type::float16 ? "float16" : "float32"); }
+  DCNOPS_COLD void add(Layout layout) noexcept { add(layout == Layout::nhwc ? "NHWC" : "NCHW"); }
+  DCNOPS_COLD void add(const Size2& s) noexcept { add_all(s.h, "x", s.w); }
+  DCNOPS_COLD void add(const Shape& s) noexcept {
+    add_all("(", s.n, ", ", s.c, ", ", s.h, ", ", s.w, ")");
+  }
+  DCNOPS_COLD void add(const Strides& s) noexcept { add(Shape{s.n, s.c, s.h, s.w}); }
+  DCNOPS_COLD void add(const Padding& p) noexcept { add(Shape{p.top, p.left, p.bottom, p.right}); }
+  DCNOPS_COLD void add(const SequenceShape& s) noexcept {
+    add_all("(", s.n, ", ", s.length, ", ", s.c, ")");
+  }
 
   template <class... Parts>
   void add_all(Parts... parts) noexcept {
     (add(parts), ...);
   }
 
-  [[nodiscard]] const char* text() const noexcept { return text_; }
+  DCNOPS_COLD Status status(StatusCode code) const noexcept { return {code, text_}; }
 
  private:
   char text_[Status::max_length + 1] = {};
@@ -55,10 +59,10 @@ class Message {
 
 /// An error whose message is the parts in a row. By convention it starts with the argument's name.
 template <class... Parts>
-DCNOPS_NOINLINE Status error(StatusCode code, Parts... parts) noexcept {
+DCNOPS_COLD Status error(StatusCode code, Parts... parts) noexcept {
   Message message;
   message.add_all(parts...);
-  return {code, message.text()};
+  return message.status(code);
 }
 
 }  // namespace dcnops::detail::inline DCNOPS_TARGET

@@ -106,6 +106,7 @@ struct Filter {
   int chunk_depth = 0;          // columns that the product takes at a time
   std::int64_t panel_rows = 0;  // of four bytes for each output
   std::int64_t group_bytes = 0;
+  std::int64_t factor_bytes = 0;  // that start a group, if it is encoded
 };
 
 /// One call of a sampling operator.
@@ -147,15 +148,15 @@ using CopyToSlabs = void(const Field& from, const Tile& tile, std::int64_t chann
 struct SumKernels {
   Isa isa;
   CopyToSlabs* copy_to_slabs;
-  Reducer sum;  // its units are slices
+  Reducer sum, planar;  // their units are slices
 };
 
 /// The kernels of v1 and v2, for one scalar type.
 struct ConvKernels {
   Isa isa;
   CopyToSlabs* copy_to_slabs;
-  Reducer dense;              // its units are panels, and the product adds to its sizes
-  Reducer depthwise, narrow;  // theirs are slices
+  Reducer dense;                      // its units are panels, and the product adds to its sizes
+  Reducer depthwise, narrow, planar;  // theirs are slices
   int lanes;
   const Product* float_product;
   // to[c * to_stride + r] = from[r * from_stride + c], for packing.

@@ -12,6 +12,13 @@ const Kernels* dispatched_kernels() noexcept {
   return &Table<Kernels, T>::kernels;
 }
 
+template <Isa>
+ProductList dispatched_products() noexcept {
+  return NarrowProducts<lanes>::list;
+}
+
+template ProductList dispatched_products<kernel_isa>() noexcept;
+
 #define DCNOPS_DEFINE_KERNELS(Kernels)                                               \
   template const Kernels* dispatched_kernels<Kernels, float, kernel_isa>() noexcept; \
   template const Kernels* dispatched_kernels<Kernels, half, kernel_isa>() noexcept

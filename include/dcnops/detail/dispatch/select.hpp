@@ -2,10 +2,10 @@
 #pragma once
 
 #include "dcnops/detail/base/error.hpp"
+#include "dcnops/detail/simd/cpu.hpp"
 
 #ifdef DCNOPS_DISPATCH
 #include "dcnops/detail/dispatch/declare.hpp"
-#include "dcnops/detail/simd/cpu.hpp"
 #else
 #include "dcnops/detail/dispatch/tables.hpp"
 #endif
@@ -15,7 +15,7 @@ namespace dcnops::detail::inline DCNOPS_TARGET {
 #ifdef DCNOPS_DISPATCH
 
 inline Isa chosen_isa(Isa max_isa) noexcept {
-  const Isa cpu = cpu_isa();
+  const Isa cpu = this_cpu().isa;
   if (max_isa >= cpu) return cpu;
   if (!DCNOPS_X86 || max_isa < Isa::sse2) return Isa::scalar;
   return max_isa == Isa::neon ? Isa::sse2 : max_isa;
@@ -33,6 +33,24 @@ const Kernels* kernels_for([[maybe_unused]] Isa isa) noexcept {
   return dispatched_kernels<Kernels, T, Isa::scalar>();
 }
 
+/// Calls `visit(list)` for an instruction set, and for each feature of this CPU that adds to it.
+template <class Visit>
+void for_each_list([[maybe_unused]] Isa isa, [[maybe_unused]] Visit visit) noexcept {
+  [[maybe_unused]] const auto offer = [&]<Feature F>(Isa extended) {
+    if (isa == extended && (this_cpu().features & F) != 0) visit(dispatched_products<F>());
+  };
+#if DCNOPS_X86
+  if (isa == Isa::avx2) visit(dispatched_products<Isa::avx2>());
+  if (isa == Isa::avx512) visit(dispatched_products<Isa::avx512>());
+  offer.template operator()<avx_vnni>(Isa::avx2);
+  offer.template operator()<avx512_vnni>(Isa::avx512);
+#elif defined(__aarch64__) || defined(_M_ARM64)
+  offer.template operator()<dotprod>(Isa::neon);
+  offer.template operator()<i8mm>(Isa::neon);
+  offer.template operator()<fp16>(Isa::neon);
+#endif
+}
+
 #else
 
 inline Isa chosen_isa(Isa) noexcept { return kernel_isa; }
@@ -42,7 +60,20 @@ const Kernels* kernels_for(Isa) noexcept {
   return &Table<Kernels, T>::kernels;
 }
 
+template <class Visit>
+void for_each_list(Isa, Visit visit) noexcept {
+  visit(NarrowProducts<lanes>::list);
+}
+
 #endif
+
+/// Calls `visit(product)` for each narrow product that this build has for an instruction set.
+template <class Visit>
+void for_each_narrow_product(Isa isa, Visit visit) noexcept {
+  for_each_list(isa, [&](ProductList list) {
+    for (; *list != nullptr; ++list) visit(**list);
+  });
+}
 
 /// Only the kernels of `Ts` are compiled.
 template <class Kernels, class... Ts>

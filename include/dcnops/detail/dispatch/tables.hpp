@@ -5,8 +5,10 @@
 
 #include "dcnops/detail/kernel/move/slabs.hpp"
 #include "dcnops/detail/kernel/product/f32.hpp"
+#include "dcnops/detail/kernel/product/products.hpp"
 #include "dcnops/detail/kernel/reduce/conv.hpp"
 #include "dcnops/detail/kernel/reduce/narrow.hpp"
+#include "dcnops/detail/kernel/reduce/planar.hpp"
 #include "dcnops/detail/kernel/reduce/sum.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
@@ -37,6 +39,7 @@ struct Table<SumKernels, T> {
       .isa = kernel_isa,
       .copy_to_slabs = copy_to_slabs<T>,
       .sum = {sum_samples<T, false>, sizeof(SumScratch), 0},
+      .planar = {sum_planes<T>, sizeof(SumScratch), 0},
   };
 };
 
@@ -48,6 +51,7 @@ struct Table<ConvKernels, T> {
       .dense = {convolve<T>, sizeof(ConvScratch), 0},
       .depthwise = {sum_samples<T, true>, sizeof(SumScratch), 0},
       .narrow = {convolve_narrow<T>, sizeof(SumScratch), 0},
+      .planar = {sum_planes<T>, sizeof(SumScratch), 0},
       .lanes = lanes,
       .float_product = &f32::product,
       .transpose = transpose_to_float,

@@ -71,7 +71,7 @@ inline Status run(const Result<Call>& call, std::span<std::byte> memory,
   const Operands& t = call->operands;
   if (route.output.size() == 0) return {};
   const Field& input = t.input.field;
-  if (route.staging.storage == Storage::in_place) {
+  if (route.staging.storage == Storage::in_place && !input.planar()) {
     if (input.shape.h > 1) DCNOPS_TRY(check_step(t.input, input.strides.h));
     if (input.shape.w > 1) DCNOPS_TRY(check_step(t.input, input.strides.w));
   }

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "dcnops/detail/driver/activation.hpp"
+#include "dcnops/detail/driver/narrowing.hpp"
 #include "dcnops/detail/driver/operator.hpp"
 #include "dcnops/detail/driver/pack.hpp"
 #include "dcnops/detail/driver/window.hpp"
@@ -27,7 +28,8 @@ inline Status check_conv(ConvSpec& spec) noexcept {
   DCNOPS_TRY(check_divides("offset_groups", p.offset_groups, "input channels", channels));
   DCNOPS_TRY(check_points(window(spec), p.offset_groups));
   DCNOPS_TRY(check_enum("precision", p.precision, Precision::bits8, "full, bits16 and bits8"));
-  spec.product = spec.kernels->float_product;
+  spec.product =
+      spec.narrowing != nullptr ? spec.narrowing->choose(spec) : spec.kernels->float_product;
   if (packed_words(spec) >= element_limit) {
     return error(StatusCode::too_large, "weights: packed, they must have fewer than ",
                  element_limit, " elements, but the shape is ", spec.filter);
@@ -40,11 +42,17 @@ inline Status check_conv(ConvSpec& spec) noexcept {
 /// Weight groups share vectors, so a slice is the inputs of whole vectors of outputs.
 inline Route narrow_route(const ConvSpec& spec, Source source, const Shape& output) noexcept {
   const Shape& w = spec.filter;
-  source.max_width = slice_channels / (w.n / spec.params.groups) * w.c;
+  source.max_width = slice_channels / spec.kernels->lanes * groups_per_vector(spec) * w.c;
   source.group_channels = source.field.shape.c;
   Route route = sliced_route(spec, Reduction::narrow, spec.kernels->narrow, source, output,
                              w.h * w.w, Passes::several);
-  route.staging = in_slabs(source, {0, w.c, Passes::several}, route.room, spec.tuning);
+  const Demand demand{capped_product(output.h * output.w, w.h * w.w), source.max_width,
+                      Passes::several};
+  // Its vectors reach past a pixel's channels, which only a slab allows.
+  if (source.field.planar())
+    stage_sums(route, spec, demand);
+  else
+    route.staging = in_slabs(source, demand, route.room, spec.tuning);
   return route;
 }
 
@@ -66,10 +74,9 @@ inline Route product_route(const ConvSpec& spec, const Source& source,
     route.room =
         smaller(route.room, 5 * spec.tuning.cached_bytes);  // only what stays cached is copied
   }
-  // The packing fixes the slices, so planes are always copied.
-  if (source.field.planar() || gains_from_copy(source.field, demand, spec.tuning)) {
-    route.staging = in_slabs(source, demand, route.room, spec.tuning);
-  }
+  route.staging = choose_staging(source, demand, route.room, spec.tuning);
+  route.streams =
+      output.h * output.w > tile_pixels;  // a product hides any prefetch, if there is a next tile
   return route;
 }
 

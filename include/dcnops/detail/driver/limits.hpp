@@ -18,6 +18,7 @@ inline constexpr std::int64_t element_limit = (std::int64_t{PTRDIFF_MAX} >> 3) /
 
 /// The product of two non-negative numbers, or `element_limit` if that is less.
 constexpr std::int64_t capped_product(std::int64_t a, std::int64_t b) noexcept {
+  if (a < 1 << 13 && b < 1 << 13) return a * b;  // spares a division
   return b != 0 && a > element_limit / b ? element_limit : a * b;
 }
 
@@ -26,7 +27,8 @@ constexpr std::size_t to_size(std::int64_t count) noexcept {
 }
 
 /// Checks that `value` is in [least, extent_limit).
-inline Status check_extent(const char* name, std::int64_t value, std::int64_t least) noexcept {
+DCNOPS_NOINLINE inline Status check_extent(const char* name, std::int64_t value,
+                                           std::int64_t least) noexcept {
   if (value < least) {
     return error(StatusCode::invalid_argument, name, ": must be at least ", least, ", but is ",
                  value);
@@ -99,8 +101,12 @@ inline bool is_nan(float x) noexcept {
   return (__builtin_bit_cast(std::uint32_t, x) & 0x7fffffffU) > 0x7f800000U;
 }
 
+inline bool is_finite(float x) noexcept {
+  return (__builtin_bit_cast(std::uint32_t, x) & 0x7f800000U) != 0x7f800000U;
+}
+
 inline Status check_finite(const char* name, float x) noexcept {
-  if ((__builtin_bit_cast(std::uint32_t, x) & 0x7f800000U) != 0x7f800000U) return {};
+  if (is_finite(x)) return {};
   return error(StatusCode::invalid_argument, name, ": must be finite, but is ",
                is_nan(x) ? "NaN" : "infinite");
 }

@@ -21,7 +21,8 @@ DCNOPS_INLINE Buffer buffer(const char* name, std::span<T> span) noexcept {
   return {name, span.data(), span.size() * sizeof(T)};
 }
 
-inline Status check_size(const Buffer& buffer, std::size_t bytes, std::size_t unit = 1) noexcept {
+DCNOPS_NOINLINE inline Status check_size(const Buffer& buffer, std::size_t bytes,
+                                         std::size_t unit = 1) noexcept {
   if (buffer.bytes < bytes) {
     return error(StatusCode::buffer_too_small, buffer.name, ": needs ", bytes / unit,
                  unit == 1 ? " bytes" : " elements", ", but the span has ", buffer.bytes / unit);
@@ -36,7 +37,7 @@ inline Status check_aligned(const Buffer& buffer, Type type) noexcept {
                element_bytes(type), " for ", type);
 }
 
-inline Status check_apart(const Buffer& written, const Buffer& other) noexcept {
+DCNOPS_NOINLINE inline Status check_apart(const Buffer& written, const Buffer& other) noexcept {
   const auto a = reinterpret_cast<std::uintptr_t>(written.data);
   const auto b = reinterpret_cast<std::uintptr_t>(other.data);
   const std::uintptr_t begin = larger(a, b);
@@ -69,7 +70,7 @@ DCNOPS_INLINE Operand operand(const char* name, const AnyView<Byte>& view,
 
 constexpr SequenceShape as_sequence(const Shape& s) noexcept { return {s.n, s.w, s.c}; }
 
-inline Status shape_error(const Operand& operand, const Shape& expected) noexcept {
+DCNOPS_COLD inline Status shape_error(const Operand& operand, const Shape& expected) noexcept {
   const auto describe = [&](const char* order, auto wanted, auto actual) {
     return error(StatusCode::shape_mismatch, operand.buffer.name, ": the shape ", order,
                  " must be ", wanted, ", but is ", actual);

@@ -27,6 +27,17 @@ class Operator {
 
 inline namespace DCNOPS_TARGET {
 
+/// What is sampled again should stay in the second-level cache, and so should a chunk: a tile's
+/// columns, a panel's weights and the next panel's, in half of it.
+inline Tuning tuning_for(const Cpu& cpu) noexcept {
+  const auto cache =
+      smaller<std::int64_t>(larger<std::int64_t>(cpu.level_2_bytes, 256 << 10), 2 << 20);
+  const std::int64_t column_bytes = 4 * (tile_pixels + 2 * 4 * max_lanes);
+  return {
+      .cached_bytes = cache,
+      .chunk_depth = static_cast<int>(cache / 2 / column_bytes / slice_channels * slice_channels)};
+}
+
 /// Chooses an operator's kernels, and has `check` examine and complete the rest.
 template <class Op, class... Ts, class Spec, class Check>
 Result<Op> make_operator(Spec spec, Check check) noexcept {
@@ -37,6 +48,7 @@ Result<Op> make_operator(Spec spec, Check check) noexcept {
   const auto kernels = select_kernels<Kernels, Ts...>(options.input.type, options.max_isa);
   DCNOPS_TRY(kernels.status());
   spec.kernels = *kernels;
+  spec.tuning = tuning_for(this_cpu());
   DCNOPS_TRY(check(spec));
   return Op(spec);
 }

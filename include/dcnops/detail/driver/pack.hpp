@@ -1,8 +1,10 @@
-// The packed weights of v1 and v2: a header, padding up to a cache line, and floats.
+// The packed weights of v1 and v2: a header, padding up to a cache line, and a body.
 //
 // Dense layers have, for each weight group, panels of outputs, padded with zeros to whole vectors.
 // A panel is [1 + depth][outputs]: the bias, then the weights in the order in which the kernel
 // gathers its columns: by slice, then point, then channel.
+// For a narrow product, a group starts with each column's factor, and a panel has one encoded block
+// for each chunk after its bias.
 // Depthwise and narrow layers have one panel of all their outputs, and a vector of slack.
 #pragma once
 
@@ -10,38 +12,13 @@
 #include <cstdint>
 #include <cstring>
 
+#include "dcnops/detail/driver/filter.hpp"
 #include "dcnops/detail/driver/operand.hpp"
-#include "dcnops/detail/driver/specs.hpp"
 #include "dcnops/detail/driver/workspace.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 
-inline bool is_depthwise(const ConvSpec& spec) noexcept {
-  return spec.filter.c == 1 && spec.filter.n == spec.params.groups;
-}
-
-/// Whether a vector of outputs is several whole weight groups, whose inputs fit a vector too, and
-/// no group has more than one set of offsets.
-inline bool is_narrow(const ConvSpec& spec) noexcept {
-  const DeformConvParams& p = spec.params;
-  const std::int64_t outputs = spec.filter.n / p.groups;
-  const int vector = spec.kernels->lanes;
-  return outputs < vector && vector % outputs == 0 && spec.filter.c <= outputs &&
-         p.groups > p.offset_groups && p.groups % p.offset_groups == 0;
-}
-
-inline bool has_one_panel(const ConvSpec& spec) noexcept {
-  return is_depthwise(spec) || is_narrow(spec);
-}
-
-/// How a dense layer's channels are sliced.
-inline Source dense_source(const ConvSpec& spec) noexcept {
-  const std::int64_t channels = spec.filter.c * spec.params.groups;
-  return {
-      {}, Storage::in_place, slice_channels, channels / spec.params.offset_groups, spec.filter.c};
-}
-
-/// Everything that the order of the floats depends on, and where they start.
+/// Everything that the order of the body depends on, and where it starts.
 struct PackedHeader {
   static constexpr std::uint32_t expected_magic = 0x706e6364;  // "dcnp"
 
@@ -52,27 +29,6 @@ struct PackedHeader {
   std::int64_t groups, offset_groups;
   std::uint64_t padding;
 };
-
-/// The filter of a job, without its weights. Its sizes are capped near `element_limit`.
-inline Filter filter_of(const ConvSpec& spec) noexcept {
-  const Shape& w = spec.filter;
-  const Product& product = *spec.product;
-  const std::int64_t outputs = w.n / spec.params.groups;
-  const std::int64_t rows = 1 + w.c * w.h * w.w;
-  return {.inputs = static_cast<int>(w.c),
-          .outputs = static_cast<int>(outputs),
-          .product = &product,
-          .chunk_depth = product.max_depth,
-          .panel_rows = rows,
-          .group_bytes = capped_product(round_up(outputs, product.lanes), rows) * 4};
-}
-
-/// Of four bytes each. Capped at `element_limit`.
-inline std::int64_t packed_words(const ConvSpec& spec) noexcept {
-  const Filter filter = filter_of(spec);
-  if (has_one_panel(spec)) return filter.panel_rows * spec.filter.n + max_lanes;
-  return capped_product(spec.params.groups, filter.group_bytes / 4);
-}
 
 inline std::size_t packed_bytes(const ConvSpec& spec) noexcept {
   if (spec.kernels == nullptr) return 0;
@@ -93,9 +49,10 @@ inline Status check_unpacked(const ConvSpec& spec, const AnyWeights& from) noexc
 }
 
 /// Packs `outputs` outputs of one weight group, from `first_output` on, into rows of `width`.
-inline void pack_panel(const ConvSpec& spec, const AnyWeights& from, std::int64_t group,
-                       std::int64_t first_output, std::int64_t outputs, float* to,
-                       std::int64_t width) noexcept {
+DCNOPS_NOINLINE inline void pack_panel(const ConvSpec& spec, const AnyWeights& from,
+                                       std::int64_t group, std::int64_t first_output,
+                                       std::int64_t outputs, float* to,
+                                       std::int64_t width) noexcept {
   const std::int64_t points = spec.filter.h * spec.filter.w;
   const std::int64_t channels = spec.filter.c;
   const auto transpose = [&](std::span<const std::byte> source, std::int64_t index,
@@ -133,6 +90,10 @@ inline Status pack(const ConvSpec& spec, const AnyWeights& from,
       spec.params.offset_groups,    to_alignment(body)};
   std::memcpy(packed.data(), &header, sizeof header);
   auto* to = reinterpret_cast<float*>(body + header.padding);
+  if (spec.product->encode != nullptr) {
+    spec.narrowing->pack(spec, from, body + header.padding);
+    return {};
+  }
   if (has_one_panel(spec)) {
     pack_panel(spec, from, 0, 0, w.n, to, w.n);
     return {};
@@ -149,7 +110,7 @@ inline Status pack(const ConvSpec& spec, const AnyWeights& from,
   return {};
 }
 
-/// Checks that `packed` was packed by an operator like this one, and finds its floats.
+/// Checks that `packed` was packed by an operator like this one, and finds its body.
 inline Result<const std::byte*> open_packed(const ConvSpec& spec, const Buffer& packed) noexcept {
   PackedHeader header{};
   if (packed.bytes < sizeof header || packed.data == nullptr) {
@@ -170,6 +131,11 @@ inline Result<const std::byte*> open_packed(const ConvSpec& spec, const Buffer& 
                  header.groups, " groups and ", header.offset_groups,
                  " offset groups, but this operator has ", spec.filter, " in ", params.groups,
                  " and ", params.offset_groups);
+  }
+  if (header.product != spec.product->id) {
+    return error(StatusCode::wrong_packing, "packed: was packed for the product ",
+                 product_name(header.product), ", but this operator has ",
+                 product_name(spec.product->id), "; pack it again");
   }
   DCNOPS_TRY(check_size(packed, packed_bytes(spec)));
   const auto* const body = static_cast<const std::byte*>(packed.data) + sizeof header;

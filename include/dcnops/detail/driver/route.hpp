@@ -53,27 +53,33 @@ Route sliced_route(const Spec& spec, Reduction reduction, const Reducer& reducer
           slab_room(source.field, passes, spec.tuning)};
 }
 
+/// Stages a route without a product. Planes that stay in place have a reducer of their own.
+template <class Spec>
+void stage_sums(Route& route, const Spec& spec, const Demand& demand) noexcept {
+  route.staging = choose_staging(route.source, demand, route.room, spec.tuning);
+  if (route.source.field.planar() && route.staging.storage == Storage::in_place)
+    route.reducer = spec.kernels->planar;
+}
+
 /// The route that adds up `points` samples per output pixel, in groups of `group_channels`.
 template <class Spec>
 Route sum_route(const Spec& spec, Reduction reduction, const Reducer& reducer, const Shape& shape,
                 const Shape& output, std::int64_t group_channels, std::int64_t points,
-                Reach reach = Reach::one_map) noexcept {
+                Reach reach = Reach::window) noexcept {
   const Field input = planned_input(spec.options, shape);
   // A window's NHWC tiles read whole pixels of the offsets, which passes would read again and
   // again.
-  const bool is_window = reach == Reach::one_map && points > 1;
   const Demand demand{capped_product(output.h * output.w, points), group_channels,
-                      is_window && !input.planar() ? Passes::one : Passes::several, reach};
-  const bool copy = gains_from_copy(input, demand, spec.tuning);
-  std::int64_t width = input.planar() && !copy ? 1 : slice_channels;
-  if (input.planar() &&
-      points == 1) {  // the copy is most of the work: staying cached is worth taps
+                      reach == Reach::window && !input.planar() ? Passes::one : Passes::several,
+                      reach};
+  std::int64_t width = slice_channels;
+  if (input.planar() && points == 1) {  // staying cached is worth more taps
     while (width > larger<std::int64_t>(cached_channels(shape, spec.tuning), 16)) width /= 2;
   }
   Route route = sliced_route(spec, reduction, reducer,
                              {input, Storage::in_place, width, group_channels, shape.c}, output,
                              points, demand.passes);
-  if (copy) route.staging = in_slabs(route.source, demand, route.room, spec.tuning);
+  stage_sums(route, spec, demand);
   return route;
 }
 

@@ -18,7 +18,7 @@ inline Result<Route> route(const SampleSpec& spec, const Shape& input, Size2 gri
   DCNOPS_TRY(check_shape("grid", Shape{input.n, 2, grid.h, grid.w}, Shape{}));
   const Shape output{input.n, input.c, grid.h, grid.w};
   DCNOPS_TRY(check_shape("output", output, Shape{}));
-  return sum_route(spec, Reduction::sum, spec.kernels->sum, input, output, input.c, 1);
+  return sum_route(spec, Reduction::sum, spec.kernels->sum, input, output, input.c, 1, Reach::map);
 }
 
 inline void describe_sample(const Job& job, std::int64_t, int, Point* point) noexcept {

@@ -32,6 +32,10 @@ template <class Function>
 void share_items(const Executor& executor, std::int64_t items, std::byte* memory,
                  Function function) noexcept {
   const auto tasks = static_cast<int>(smaller<std::int64_t>(executor.tasks(), items));
+  if (tasks == 1) {  // spares the atomics
+    for (std::int64_t item = 0; item < items; ++item) function(item, 0);
+    return;
+  }
   auto* const cursors = reinterpret_cast<Cursor*>(memory);
   for (int i = 0; i < tasks; ++i) new (cursors + i) Cursor{Tiling::share(items, tasks, i)};
   fork_join(executor, tasks, [&](int task) {

@@ -8,8 +8,9 @@
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 
-/// What an operator samples: the input as one map, or levels within it.
-enum class Reach { one_map, levels };
+/// Where an operator samples: around a sliding window, anywhere, or anywhere in levels of the
+/// input.
+enum class Reach { window, map, levels };
 
 /// How much of the input must be at hand at once. Where groups are independent, a large image can
 /// be copied and sampled a few channels at a time.
@@ -20,7 +21,7 @@ struct Demand {
   std::int64_t samples;         // of each channel
   std::int64_t group_channels;  // that are gathered together
   Passes passes;
-  Reach reach = Reach::one_map;
+  Reach reach = Reach::window;
 };
 
 struct Staging {
@@ -61,8 +62,15 @@ inline bool gains_from_copy(const Field& input, const Demand& demand,
                             const Tuning& tuning) noexcept {
   const Shape& map = input.shape;
   const std::int64_t pixels = map.h * map.w;
-  if (demand.samples < pixels / tuning.sparse_pixels) return false;
-  if (input.planar()) return demand.group_channels > 1;
+  // Short rows and a small image cost more than their pixels.
+  const std::int64_t copied =
+      input.planar() ? map.h * (map.w + 8) + tuning.copy_overhead / map.c : pixels;
+  // Samples from all over a large plane miss the caches one by one, as do any from main memory.
+  const bool scatters = (demand.reach != Reach::window && pixels > 1024) ||
+                        map.n * map.c * pixels > 4 * tuning.cached_bytes;
+  const bool is_sparse = demand.samples < copied / tuning.sparse_pixels / (scatters ? 3 : 1);
+  if (input.planar()) return !is_sparse || map.w < 2;
+  if (is_sparse) return false;
   if (demand.group_channels % 4 > 1) return true;
   // A head is a small part of each token, and a pass brings it together.
   if (demand.reach == Reach::levels && demand.samples >= pixels / 4 &&
@@ -86,13 +94,22 @@ inline Staging in_slabs(const Source& source, const Demand& demand, std::int64_t
                                   ? 0
                                   : larger<std::int64_t>(cached_channels(map, tuning) / slice, 1);
   const std::int64_t channels = slices == 0 ? map.c : smaller(slices * slice, map.c);
-  const bool frame = demand.reach == Reach::one_map &&
+  // A frame breaks the transposes at the end of each row.
+  const bool is_worth_a_frame = !source.field.planar() || map.w >= 32 ||
+                                demand.samples >= tuning.dense_samples * map.h * map.w;
+  const bool frame = is_worth_a_frame && demand.reach != Reach::levels &&
                      slab_layout(map, Storage::framed_slabs).pixels <
                          smaller(framed_limit, 2 * map.h * map.w + 64) &&
                      slab_bytes(map, channels, Storage::framed_slabs, own) <= room;
   const Storage storage = frame ? Storage::framed_slabs : Storage::slabs;
   return {storage, slab_bytes(map, channels, storage, Type::float32) <= room ? Type::float32 : own,
           slices};
+}
+
+inline Staging choose_staging(const Source& source, const Demand& demand, std::int64_t room,
+                              const Tuning& tuning) noexcept {
+  if (gains_from_copy(source.field, demand, tuning)) return in_slabs(source, demand, room, tuning);
+  return {};
 }
 
 }  // namespace dcnops::detail::inline DCNOPS_TARGET

@@ -1,15 +1,25 @@
-// Which kernels this CPU can run. xsimd 14.2 cannot detect F16C or AVX-512VL, which they use.
+// Which kernels this CPU can run, and its cache. xsimd 14.2 cannot detect F16C or AVX-512VL, which
+// they use.
 #pragma once
 
 #include <cstdint>
 
 #include "dcnops/core/isa.hpp"
+#include "dcnops/detail/base/features.hpp"
 
 #if DCNOPS_X86 && defined(_MSC_VER)
 #include <intrin.h>
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
 #endif
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
+
+struct Cpu {
+  Isa isa = Isa::scalar;
+  Features features = 0;
+  std::int64_t level_2_bytes = 512 << 10;  // of one core; this is a cautious guess
+};
 
 #if DCNOPS_X86
 
@@ -17,14 +27,14 @@ struct Cpuid {
   std::uint32_t eax, ebx, ecx, edx;
 };
 
-inline Cpuid cpuid(int leaf) noexcept {
+inline Cpuid cpuid(std::uint32_t leaf, int subleaf = 0) noexcept {
 #ifdef _MSC_VER
   int registers[4];
-  __cpuidex(registers, leaf, 0);
+  __cpuidex(registers, static_cast<int>(leaf), subleaf);
   return __builtin_bit_cast(Cpuid, registers);
 #else
   Cpuid r{};
-  __asm__("cpuid" : "=a"(r.eax), "=b"(r.ebx), "=c"(r.ecx), "=d"(r.edx) : "a"(leaf), "c"(0));
+  __asm__("cpuid" : "=a"(r.eax), "=b"(r.ebx), "=c"(r.ecx), "=d"(r.edx) : "a"(leaf), "c"(subleaf));
   return r;
 #endif
 }
@@ -58,19 +68,50 @@ inline Isa detect_isa() noexcept {
   return has(extended, avx512_f_dq_cd_bw_vl) && has(state, zmm_state) ? Isa::avx512 : Isa::avx2;
 }
 
-inline Isa cpu_isa() noexcept {
-  static const Isa isa = detect_isa();  // a virtual machine takes microseconds over each cpuid
-  return isa;
+inline Cpu detect_cpu() noexcept {
+  Cpu cpu{detect_isa()};
+  if (cpuid(0x80000000).eax >= 0x80000006) {
+    if (const std::int64_t kib = cpuid(0x80000006).ecx >> 16; kib != 0)
+      cpu.level_2_bytes = kib << 10;
+  }
+  if (cpu.isa < Isa::avx2) return cpu;
+  if (cpuid(7).eax >= 1 && (cpuid(7, 1).eax & 1U << 4) != 0) cpu.features |= avx_vnni;
+  if (cpu.isa == Isa::avx512 && (cpuid(7).ecx & 1U << 11) != 0) cpu.features |= avx512_vnni;
+  // From Zen 3, integers have two multipliers and two adders of their own. Intel's adds take the
+  // multipliers' ports, and the earlier Zens have one multiplier.
+  constexpr std::uint32_t genu = 0x756e6547;
+  const std::uint32_t family = (cpuid(1).eax >> 8 & 0xf) + (cpuid(1).eax >> 20 & 0xff);
+  if (cpuid(0).ebx == genu) return {cpu.isa, cpu.features | fast_pmaddubsw, cpu.level_2_bytes};
+  if (family >= 0x19) cpu.features |= fast_pmaddubsw | fast_pmaddwd;
+  return cpu;
 }
 
 #elif defined(__aarch64__) || defined(_M_ARM64)
 
-inline Isa cpu_isa() noexcept { return Isa::neon; }
+inline Cpu detect_cpu() noexcept {
+  Cpu cpu{Isa::neon};
+#if defined(__linux__)
+  if ((getauxval(AT_HWCAP) & 1U << 10) != 0) cpu.features |= fp16;
+  if ((getauxval(AT_HWCAP) & 1U << 20) != 0) cpu.features |= dotprod;
+  if ((getauxval(AT_HWCAP2) & 1U << 13) != 0) cpu.features |= i8mm;
+#else  // what the compiler may assume, as it does on Apple's processors
+  cpu.features = (DCNOPS_FLAG_DOT ? dotprod : 0U) | (DCNOPS_FLAG_WIDE_DOT ? i8mm : 0U);
+#ifdef __ARM_FEATURE_FP16_VECTOR_ARITHMETIC
+  cpu.features |= fp16;
+#endif
+#endif
+  return cpu;
+}
 
 #else
 
-inline Isa cpu_isa() noexcept { return Isa::scalar; }
+inline Cpu detect_cpu() noexcept { return {}; }
 
 #endif
+
+inline const Cpu& this_cpu() noexcept {
+  static const Cpu cpu = detect_cpu();  // a virtual machine takes microseconds over each cpuid
+  return cpu;
+}
 
 }  // namespace dcnops::detail::inline DCNOPS_TARGET

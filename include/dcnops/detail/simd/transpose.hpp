@@ -36,7 +36,7 @@ DCNOPS_INLINE void transpose_square(Floats<Width>* rows) noexcept {
     }
   } else
 #endif
-  {
+      if constexpr (Width > 1) {
     transpose(rows, rows + Width);
   }
 }

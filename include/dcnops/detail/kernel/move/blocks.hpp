@@ -12,8 +12,8 @@ namespace dcnops::detail::inline DCNOPS_TARGET {
 
 /// to(r, c) = from(r, c).
 template <class From, class To, int Width = lanes>
-void copy_rows(Rows<const From> from, Rows<To> to, std::int64_t rows,
-               std::int64_t columns) noexcept {
+DCNOPS_NOINLINE void copy_rows(Rows<const From> from, Rows<To> to, std::int64_t rows,
+                               std::int64_t columns) noexcept {
   if (from.stride == columns && to.stride == columns) {
     columns *= rows;
     rows = 1;
@@ -82,8 +82,8 @@ DCNOPS_INLINE std::int64_t transpose_few(Rows<const From> from, Rows<To> to, std
 /// Turns `channels` planes of `pixels` values into channels-last pixels, or back. `own_gaps` says
 /// that whatever lies between the pixels is scratch.
 template <Into Result, class From, class To, int Width = lanes>
-void transpose_block(Rows<const From> from, Rows<To> to, std::int64_t channels, std::int64_t pixels,
-                     bool own_gaps = false) noexcept {
+DCNOPS_NOINLINE void transpose_block(Rows<const From> from, Rows<To> to, std::int64_t channels,
+                                     std::int64_t pixels, bool own_gaps = false) noexcept {
   constexpr bool split = Result == Into::planes;
   if constexpr (Width == 1) {
     const bool few = (channels == 2 || channels == 3) &&

@@ -58,20 +58,27 @@ void read_tile(const Field& field, const Tile& tile, std::int64_t first, std::in
   });
 }
 
-/// Writes channels-last pixels to channels [first, first + channels) of a tile.
-template <class To>
+/// Writes channels-last pixels, or planes, to channels [first, first + channels) of a tile.
+template <class To, Into Given>
 void write_tile(Rows<const float> from, const Field& field, const Tile& tile, std::int64_t first,
                 std::int64_t channels) noexcept {
   if (field.format.channel_block > 1) {
     return for_each_block(
         field, first, channels, [&](const Field& block, auto inner, auto done, auto count) {
-          write_tile<To>({from.at(0, done), from.stride}, block, tile, inner, count);
+          write_tile<To, Given>(
+              {Given == Into::pixels ? from.at(0, done) : from.at(done, 0), from.stride}, block,
+              tile, inner, count);
         });
   }
   const std::int64_t stride = field.planar() ? field.strides.c : field.strides.w;
   for_each_run(field, tile, first, [&](std::int64_t index, std::int64_t pixel, std::int64_t count) {
-    const Rows<const float> run{from.at(pixel, 0), from.stride};
     const Rows<To> to{static_cast<To*>(field.data) + index, stride};
+    if constexpr (Given == Into::planes) {
+      const Rows<const float> planes{from.at(0, pixel), from.stride};
+      if (field.planar()) return copy_rows(planes, to, channels, count);
+      return transpose_block<Into::pixels>(planes, to, channels, count);
+    }
+    const Rows<const float> run{from.at(pixel, 0), from.stride};
     if (field.planar()) return transpose_block<Into::planes>(run, to, channels, count, true);
     std::int64_t done = 0;
     if (channels == 3 && stride == 3) {  // each pixel's vector runs on into the next pixel

@@ -39,7 +39,7 @@ inline void request_new_rows(LineQueue& queue, const Job& job, const Slice& slic
   const Tile& tile = work.next;
   const Shape& in = job.source.field.shape;
   const Shape& out = job.output.shape;
-  if (!queue.open() || tile.image != work.tile.image) return;
+  if (!queue.open() || tile.image != work.tile.image || job.source.field.planar()) return;
   const std::int64_t last = tile.x + tile.pixels;
   const bool in_one_row = last <= tile.width;
   const std::int64_t top = tile.y * in.h / out.h + margin;

@@ -11,6 +11,8 @@ namespace dcnops::detail::inline DCNOPS_TARGET {
 /// Calls `visit(part of a row, its first pixel in the slab)` for a tile that spans the image.
 template <class Visit>
 DCNOPS_INLINE void for_each_row(const Tile& tile, const SlabLayout& layout, Visit visit) noexcept {
+  if (layout.pitch == tile.width)
+    return visit(tile, tile.y * tile.width + tile.x);  // no frame breaks the rows
   Tile row = tile;
   for (int left = tile.pixels; left > 0; left -= row.pixels, row.x = 0, ++row.y) {
     row.pixels = static_cast<int>(smaller<std::int64_t>(left, tile.width - row.x));

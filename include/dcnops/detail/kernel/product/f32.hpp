@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "dcnops/detail/base/numbers.hpp"
 #include "dcnops/detail/contract/product.hpp"
 #include "dcnops/detail/kernel/move/queue.hpp"
 
@@ -17,15 +18,17 @@ inline constexpr int max_depth = kernel_isa == Isa::avx512 ? 576 : 192;
 inline constexpr int column_stride = detail::column_stride(max_depth);
 
 /// Vectors of outputs in a full panel.
-inline constexpr int panel_vectors = kernel_isa == Isa::avx2 || kernel_isa == Isa::sse2 ? 2 : 4;
+inline constexpr int panel_vectors = kernel_isa == Isa::neon                              ? 3
+                                     : kernel_isa == Isa::avx2 || kernel_isa == Isa::sse2 ? 2
+                                                                                          : 4;
 
 /// Pixels per register tile: as many as leave room for the weights and a broadcast.
 constexpr int register_rows(int vectors) noexcept {
-  const int accumulators = kernel_isa == Isa::avx512 ? 24 : kernel_isa == Isa::neon ? 16 : 12;
+  const int accumulators = kernel_isa == Isa::avx512 ? 24 : kernel_isa == Isa::neon ? 18 : 12;
   return smaller(accumulators / vectors, kernel_isa == Isa::neon ? 8 : 12);
 }
 
-/// Multiply-adds for each prefetched line: enough for the outputs of a 1 x 1 layer.
+/// Multiply-adds for each prefetched line. A shallower layer still fetches its outputs.
 inline constexpr int products_per_line = 48;
 
 /// Adds one row of weights, times `Height` samples, to a register tile. `Lane` says which lane of
@@ -109,7 +112,8 @@ DCNOPS_INLINE void multiply_rows(const PanelOperands& product, std::int64_t row,
 template <int Vectors, int Height = register_rows(Vectors)>
 DCNOPS_NOINLINE void multiply_from(const PanelOperands product, int row, int pixels) noexcept {
   for (; row + Height <= pixels; row += Height) {
-    product.queue->fetch(product.depth * Height * Vectors / products_per_line + 1);
+    product.queue->fetch(
+        larger(product.depth, products_per_line) * Height * Vectors / products_per_line + 1);
     multiply_rows<Height, Vectors>(product, row, pixels / Height * Height);
   }
   if constexpr (Height > 1) {
@@ -123,10 +127,22 @@ DCNOPS_INLINE void multiply_width(const PanelOperands& product) noexcept {
   if constexpr (Vectors > 1) multiply_width<Vectors - 1>(product);
 }
 
-inline void multiply(const PanelOperands& product) noexcept { multiply_width(product); }
+/// A copy of the packed weights may lie anywhere, and some CPUs take twice as long over a
+/// misaligned load. So a block that fits the first-level cache is aligned first, if enough pixels
+/// use it.
+inline void multiply(const PanelOperands& product) noexcept {
+  PanelOperands aligned = product;
+  if (max_depth * panel_vectors * lanes * 4 <= spare_bytes && product.pixels >= tile_pixels / 2 &&
+      reinterpret_cast<std::uintptr_t>(product.weights) % sizeof(Floats<>) != 0) {
+    const auto* const from = reinterpret_cast<const float*>(product.weights);
+    auto* const to = reinterpret_cast<float*>(product.spare);
+    for (int i = 0; i < product.depth * product.width; i += lanes) store_to(to + i, load(from + i));
+    aligned.weights = product.spare;
+  }
+  multiply_width(aligned);
+}
 
 inline constexpr Product product{.id = ProductId::float32,
-                                 .precision = Precision::full,
                                  .lanes = lanes,
                                  .panel_outputs = panel_vectors * lanes,
                                  .max_depth = max_depth,

@@ -28,10 +28,42 @@ struct GatherColumns {
   }
 };
 
+/// The same from planes, through transposes of small squares.
+template <class T>
+DCNOPS_NOINLINE void gather_plane_columns(const Field field, const Slice& slice,
+                                          const TapRange range, Rows<float> columns) noexcept {
+  const int width = slice.width;
+  // Backwards, so that a square's surplus channels cannot land on the next point's that are done.
+  for (int first = (width - 1) / planes_at_once * planes_at_once; first >= 0;
+       first -= planes_at_once) {
+    const int last = smaller(first + planes_at_once, width);
+    for (std::int64_t pixel = 0; pixel < range.pixels; pixel += pair_lanes) {
+      for (int point = 0; point < range.points; ++point) {
+        const PlanarCorners<T> corners(field, range.taps[point], pixel);
+        const T* plane = reinterpret_cast<const T*>(slice.address) + first * field.strides.c;
+        for (int channel = first; channel < last; channel += pair_lanes) {
+          Floats<pair_lanes> square[pair_lanes];
+          DCNOPS_UNROLL
+          for (int c = 0; c < pair_lanes; ++c) {
+            square[c] = channel + c < last
+                            ? corners.blend(plane + (channel - first + c) * field.strides.c)
+                            : Floats<pair_lanes>(0);
+          }
+          transpose_square<pair_lanes>(square);
+          DCNOPS_UNROLL
+          for (int p = 0; p < pair_lanes; ++p)
+            store_to<pair_lanes>(columns.at(pixel + p, point * width + channel), square[p]);
+        }
+      }
+    }
+  }
+}
+
 /// The columns follow it in memory, and then the sums of each panel.
 struct ConvScratch {
   TapMaker tap_maker;
   LineQueue queue;
+  alignas(64) std::byte spare[spare_bytes];
 };
 
 /// Panels [first, last) of one weight group. detail/driver/pack.hpp describes their weights.
@@ -71,11 +103,12 @@ class PanelRange {
     const auto used =
         static_cast<int>(smaller<std::int64_t>(product_.panel_outputs, filter_.outputs - first));
     return {group_ * filter_.outputs + first, used, round_up(used, product_.lanes),
-            filter_.packed + group_ * filter_.group_bytes + first * filter_.panel_rows * 4};
+            group_start_ + filter_.factor_bytes + first * filter_.panel_rows * 4};
   }
 
   /// Each range of input channels asks for its share of the output's lines.
   void request_outputs(std::int64_t first_channel, std::int64_t last_channel) noexcept {
+    if (!scratch_.queue.open()) return;
     const std::int64_t first = first_ * product_.panel_outputs;
     const auto count =
         smaller<std::int64_t>(last_ * product_.panel_outputs, filter_.outputs) - first;
@@ -91,9 +124,13 @@ class PanelRange {
       const int room =
           smaller((filter_.chunk_depth - gathered_) / slice.width, TapMaker::max_points);
       const auto count = static_cast<int>(smaller<std::int64_t>(room, job_.pattern.points - point));
-      gather<GatherColumns, T>(job_.source, slice, scratch_.tap_maker.make(slice, point, count),
-                               slice.width,
-                               Rows<float>{columns_.at(0, gathered_), columns_.stride});
+      const TapRange range = scratch_.tap_maker.make(slice, point, count);
+      const Rows<float> columns{columns_.at(0, gathered_), columns_.stride};
+      if (job_.source.field.planar()) {
+        gather_plane_columns<T>(job_.source.field, slice, range, columns);
+      } else {
+        gather<GatherColumns, T>(job_.source, slice, range, slice.width, columns);
+      }
       gathered_ += count * slice.width;
       point += count;
     }
@@ -102,7 +139,11 @@ class PanelRange {
   void multiply_chunk() noexcept {
     const bool is_first = multiplied_ == 0;
     const bool is_last = multiplied_ + gathered_ == depth_;
-    const std::int64_t next_row = row_ + gathered_;
+    const std::int64_t next_row = row_ + product_.block_rows(gathered_);
+    if (product_.encode != nullptr) {
+      product_.encode(columns_.data, tile_.pixels, gathered_,
+                      reinterpret_cast<const float*>(group_start_) + multiplied_);
+    }
     float* sums = columns_.at(tile_pixels, 0);
     for (std::int64_t index = first_; index < last_; ++index) {
       const Panel p = panel(index);
@@ -118,6 +159,7 @@ class PanelRange {
                          gathered_,
                          p.width,
                          upcoming,
+                         scratch_.spare,
                          &scratch_.queue});
       if (is_last) write_output<T>(job_, tile_, {sums, p.width}, p.first_output, p.outputs);
       if (!is_first || !is_last) sums += tile_pixels * product_.panel_outputs;
@@ -134,6 +176,7 @@ class PanelRange {
   std::int64_t group_, first_, last_;
   const Filter& filter_ = job_.filter;
   const Product& product_ = *filter_.product;
+  const std::byte* group_start_ = filter_.packed + group_ * filter_.group_bytes;
   Rows<float> columns_{reinterpret_cast<float*>(&scratch_ + 1), column_stride(product_.max_depth)};
   std::int64_t row_ = 1;  // of each panel, where the next block starts
   std::int64_t depth_ = job_.source.group_channels * job_.pattern.points;
@@ -145,7 +188,7 @@ class PanelRange {
 template <class T>
 void convolve(const Job& job, const WorkItem& work, std::byte* memory) noexcept {
   auto& scratch = *reinterpret_cast<ConvScratch*>(memory);
-  scratch.queue.reset(true);
+  scratch.queue.reset(job.streams);
   scratch.tap_maker.reset(job, work, scratch.queue);
   const std::int64_t panels = divide_up(job.filter.outputs, job.filter.product->panel_outputs);
   for (std::int64_t group = work.first / panels; group * panels < work.last; ++group) {

@@ -1,12 +1,18 @@
-// The two ways to address a sample's corners. In each, a Map writes what its Corners read.
+// The three ways to address a sample's corners. In each, a Map writes what its Corners read.
 #pragma once
 
 #include <cstdint>
 
 #include "dcnops/detail/contract/slices.hpp"
 #include "dcnops/detail/simd/address.hpp"
+#include "dcnops/detail/simd/pairs.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
+
+/// For each pixel, a 2 x 2 block within the map, and which of its four are the sample's corners.
+struct PlanarBlocks {
+  std::uint32_t row[tile_pixels], column[tile_pixels], is_corner[4][tile_pixels];
+};
 
 /// One sampling point of each pixel of a tile.
 struct alignas(64) Taps {
@@ -14,6 +20,7 @@ struct alignas(64) Taps {
   union {
     std::uint32_t top_left[tile_pixels];   // framed: the slab's bytes before the top left corner
     std::uint64_t corner[4][tile_pixels];  // open: each corner's address
+    PlanarBlocks planar;
   };
 };
 
@@ -119,5 +126,86 @@ class OpenCorners {
  private:
   std::int64_t channel_;
 };
+
+/// Planes at least two pixels wide are read in pairs. At an edge, the block of four moves into the
+/// map, and its factors change places to follow their corners.
+class PlanarMap {
+ public:
+  PlanarMap(const Slice& /*slice*/, const Point& point) noexcept
+      : last_row_(static_cast<std::uint32_t>(larger<std::int64_t>(point.y.size - 2, 0))),
+        last_column_(static_cast<std::uint32_t>(point.x.size - 2)),
+        has_two_rows_(point.y.size > 1) {}
+
+  DCNOPS_INLINE void store(Floats<> top, Floats<> left, Taps& taps, int pixel) const noexcept {
+    using V = Floats<>;
+    const V down = move(top, last_row_, taps.planar.row + pixel);
+    const V across = move(left, last_column_, taps.planar.column + pixel);
+    V factors[4];
+    DCNOPS_UNROLL
+    for (int k = 0; k < 4; ++k) factors[k] = load(taps.factor[k] + pixel);
+    DCNOPS_UNROLL
+    for (int k = 0; k < 4; ++k) {
+      const auto in_row = [&](int j) { return select(across == V(0), factors[j], factors[j ^ 1]); };
+      store_to(taps.factor[k] + pixel, select(down == V(0), in_row(k), in_row(k ^ 2)));
+      // Which of the sample's rows and columns this one is: only 0 and 1 are corners.
+      const V row = down + V(k < 2 ? 0.0F : has_two_rows_ ? 1.0F : 9.0F);
+      const V column = across + V(static_cast<float>(k % 2));
+      store_mask(taps.planar.is_corner[k] + pixel,
+                 lesser(row, column) >= V(0) && greater(row, column) <= V(1));
+    }
+  }
+
+ private:
+  /// Returns how far it moved. The cap holds even under -ffast-math.
+  DCNOPS_INLINE static Floats<> move(Floats<> at, std::uint32_t last, std::uint32_t* to) noexcept {
+    const Floats<> moved = lesser(greater(at, Floats<>(0)), Floats<>(static_cast<float>(last)));
+    store_capped(to, as_unsigned(truncate(moved)), last);
+    return moved - at;
+  }
+
+  std::uint32_t last_row_, last_column_;
+  bool has_two_rows_;
+};
+
+/// The samples of `pair_lanes` pixels, in any plane.
+template <class T>
+class PlanarCorners {
+ public:
+  using V = Floats<pair_lanes>;
+
+  DCNOPS_INLINE PlanarCorners(const Field& field, const Taps& taps, std::int64_t pixel) noexcept
+      : row_step_(field.shape.h > 1 ? field.strides.h : 0) {
+    DCNOPS_UNROLL
+    for (int i = 0; i < pair_lanes; ++i)
+      at_[i] = taps.planar.row[pixel + i] * row_step_ + taps.planar.column[pixel + i];
+    DCNOPS_UNROLL
+    for (int k = 0; k < 4; ++k) {
+      factors_[k] = load<pair_lanes>(taps.factor[k] + pixel);
+      std::memcpy(is_corner_[k], taps.planar.is_corner[k] + pixel, sizeof is_corner_[k]);
+    }
+  }
+
+  /// In the order of the other gathers, and so with their bits.
+  template <class... Sum>
+  DCNOPS_INLINE V blend(const T* plane, Sum... sum) const noexcept {
+    const auto upper = load_pairs(plane, at_), lower = load_pairs(plane + row_step_, at_);
+    V result = masked(upper.first, is_corner_[0]);
+    if constexpr (sizeof...(sum) == 0)
+      result = result * factors_[0];
+    else
+      result = mul_add(result, factors_[0], sum...);
+    result = mul_add(masked(upper.second, is_corner_[1]), factors_[1], result);
+    result = mul_add(masked(lower.first, is_corner_[2]), factors_[2], result);
+    return mul_add(masked(lower.second, is_corner_[3]), factors_[3], result);
+  }
+
+ private:
+  std::int64_t row_step_, at_[pair_lanes];
+  V factors_[4];
+  alignas(16) std::uint32_t is_corner_[4][pair_lanes];
+};
+
+/// As many planes as a cache has ways, since planes often share its sets.
+inline constexpr int planes_at_once = 8;
 
 }  // namespace dcnops::detail::inline DCNOPS_TARGET

@@ -12,18 +12,24 @@ namespace dcnops::detail::inline DCNOPS_TARGET {
 
 /// Applies the border. A coordinate that contributes nothing, NaN included, moves to where all of
 /// its corners are outside. Every result is within [-2, size], which a slab's frame covers.
-template <Border B>
-DCNOPS_INLINE Floats<> confine(Floats<> at, Floats<> size) noexcept {
-  using V = Floats<>;
-  const V outside(-SlabLayout::frame);
-  if constexpr (B == Border::zero) {
-    return select(at > V(-1), lesser(at, size), outside);
-  } else if constexpr (B == Border::clamp_inside) {
-    return select(at >= V(0) && at < size, lesser(at, size - V(1)), outside);
-  } else {
-    return select(at >= V(0), lesser(at, size - V(1)), select(at < V(0), V(0), outside));
+class Confinement {
+ public:
+  DCNOPS_INLINE Confinement(Border border, std::int64_t size) noexcept
+      : border_(border), size_(static_cast<float>(size)) {}
+
+  DCNOPS_INLINE Floats<> operator()(Floats<> at) const noexcept {
+    using V = Floats<>;
+    const V outside(-SlabLayout::frame);
+    if (border_ == Border::zero) return select(at > V(-1), lesser(at, size_), outside);
+    const V inside = lesser(at, size_ - V(1));
+    if (border_ == Border::clamp_inside) return select(at >= V(0) && at < size_, inside, outside);
+    return select(at >= V(0), inside, select(at < V(0), V(0), outside));
   }
-}
+
+ private:
+  Border border_;
+  Floats<> size_;
+};
 
 /// The taps of a few consecutive points, for the pixels of a tile.
 struct TapRange {
@@ -58,19 +64,23 @@ class TapMaker {
     for (int i = 0; i < pixels_; i += lanes) store_to(mask_values_ + i, Floats<>(1));
   }
 
-  /// The taps of points [first, first + count), which a slice asks for in order. Framed slabs of
-  /// one width and offset group have the same taps, so these are kept if all points fit.
+  /// The taps of points [first, first + count), which a slice asks for in order. In one offset
+  /// group, planes have the same taps, as do framed slabs of one width, so these are kept if all
+  /// points fit.
   TapRange make(const Slice& slice, std::int64_t first, int count) noexcept {
     const bool framed = job_->source.storage == Storage::framed_slabs;
-    const bool keep = framed && pattern_->points <= max_points;
+    const bool planar = job_->source.field.planar();
+    const bool keep = (framed || planar) && pattern_->points <= max_points;
+    const int width = planar ? 0 : slice.width;
     Taps* const taps = keep ? taps_ + first : taps_;
-    if (slice.offset_group != kept_.offset_group || slice.width != kept_.width) {
-      kept_ = {slice.offset_group, slice.width, 0};
+    if (slice.offset_group != kept_.offset_group || width != kept_.width) {
+      kept_ = {slice.offset_group, width, 0};
     }
     if (!keep || first + count > kept_.points) {
       for (int i = 0; i < count; ++i) {
-        framed ? make_point<FramedMap>(slice, first + i, taps[i])
-               : make_point<OpenMap>(slice, first + i, taps[i]);
+        framed   ? make_point<FramedMap>(slice, first + i, taps[i])
+        : planar ? make_point<PlanarMap>(slice, first + i, taps[i])
+                 : make_point<OpenMap>(slice, first + i, taps[i]);
       }
       kept_.points = first + count;
     }
@@ -151,17 +161,6 @@ class TapMaker {
     softmax_group_ = group;
   }
 
-  template <class Map>
-  DCNOPS_NOINLINE void make_point(const Slice& slice, std::int64_t index, Taps& taps) noexcept {
-    const float* const mask = mask_values(slice.offset_group, index);
-    switch (pattern_->border) {
-      case Border::zero: return locate<Map, Border::zero>(slice, point(index), mask, taps);
-      case Border::clamp: return locate<Map, Border::clamp>(slice, point(index), mask, taps);
-      case Border::clamp_inside:
-        return locate<Map, Border::clamp_inside>(slice, point(index), mask, taps);
-    }
-  }
-
   /// What one axis of a point is made from.
   struct Planes {
     const float *offset, *base;
@@ -186,16 +185,18 @@ class TapMaker {
     return scaled;
   }
 
-  template <class Map, Border B>
-  DCNOPS_INLINE void locate(const Slice& slice, const Point point, const float* mask,
-                            Taps& taps) noexcept {
+  template <class Map>
+  DCNOPS_NOINLINE void make_point(const Slice& slice, std::int64_t index, Taps& taps) noexcept {
+    const float* const mask = mask_values(slice.offset_group, index);
+    const Point point = this->point(index);
     const std::int64_t first_channel = slice.offset_group * pattern_->offsets_per_group;
     const Planes along_y = planes(point.y, first_channel, point.reference_channel + 1, base_y_, 0);
     const Planes along_x = planes(point.x, first_channel, point.reference_channel, base_x_, 1);
+    const Confinement rows(pattern_->border, point.y.size), columns(pattern_->border, point.x.size);
     const Map map(slice, point);
     for (int i = 0, pixels = pixels_; i < pixels; i += lanes) {
-      const V y = coordinate<B>(point.y, along_y.offset + i, along_y.base + i);
-      const V x = coordinate<B>(point.x, along_x.offset + i, along_x.base + i);
+      const V y = rows(coordinate(point.y, along_y, i));
+      const V x = columns(coordinate(point.x, along_x, i));
       const V top = floor(y);
       const V left = floor(x);
       const V down = y - top;
@@ -210,11 +211,8 @@ class TapMaker {
     }
   }
 
-  template <Border B>
-  DCNOPS_INLINE static V coordinate(const PointAxis& axis, const float* offset,
-                                    const float* base) noexcept {
-    return confine<B>(mul_add(load(offset), V(axis.scale), load(base) + V(axis.shift)),
-                      V(static_cast<float>(axis.size)));
+  DCNOPS_INLINE static V coordinate(const PointAxis& axis, const Planes& planes, int i) noexcept {
+    return mul_add(load(planes.offset + i), V(axis.scale), load(planes.base + i) + V(axis.shift));
   }
 
   Taps taps_[max_points];

@@ -1,0 +1,83 @@
+// The routes by name, so that a test can say which one it means, and which never ran.
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "dcnops/any.hpp"
+#include "support/problem.hpp"
+
+namespace dcnops::test {
+
+/// Such as "sum from framed half slabs in passes".
+inline std::string route_name(const detail::Route& route) {
+  constexpr const char* reductions[] = {"product", "narrow", "depthwise", "sum"};
+  const std::string name = reductions[static_cast<int>(route.reduction)];
+  const auto& [storage, type, pass_slices] = route.staging;
+  if (storage == detail::Storage::in_place) {
+    return name + (route.source.field.planar() ? " from planes" : " from pixels");
+  }
+  return name + (storage == detail::Storage::framed_slabs ? " from framed" : " from") +
+         (type == Type::float16 ? " half slabs" : " slabs") +
+         (pass_slices != 0 && pass_slices < route.units ? " in passes" : "");
+}
+
+/// On the widest instruction set. It makes no tensors.
+inline std::string route_of(const Problem& p) {
+  const Options options{{p.types == Types::single ? Type::float32 : Type::float16, p.layout}};
+  const auto name = [&](const auto& op, const auto&... shapes) {
+    auto spec = spec_of(*op);
+    spec.tuning = p.tuning;
+    return route_name(*detail::route(spec, shapes...));
+  };
+  switch (p.op) {
+    case Op::conv:
+      return name(make_any_deform_conv<float, half>(p.conv_params(), p.weights_shape(), options),
+                  p.input);
+    case Op::sample: return name(make_any_sample<float, half>({}, options), p.input, p.grid);
+    case Op::attention:
+      return name(make_any_deform_attention<float, half>(p.attention_params(), options),
+                  detail::as_sequence(p.input), p.grid.w);
+    default: return name(make_any_dcn_v3<float, half>(p.v3_params(), options), p.input);
+  }
+}
+
+/// A product needs all channels at once, and narrow groups reach past a pixel's channels.
+inline std::set<std::string> all_routes() {
+  std::set<std::string> routes;
+  for (const std::string name : {"product", "narrow", "depthwise", "sum"}) {
+    routes.insert(name + " from planes");
+    if (name != "narrow") routes.insert(name + " from pixels");
+    for (const char* from :
+         {" from slabs", " from half slabs", " from framed slabs", " from framed half slabs"}) {
+      routes.insert(name + from);
+      if (name != "product") routes.insert(name + from + " in passes");
+    }
+  }
+  return routes;
+}
+
+/// Small random ones. Each `round` has others.
+inline std::vector<Problem> problem_for_each_route(std::uint32_t round) {
+  std::set<std::string> missing = all_routes();
+  std::vector<Problem> problems;
+  for (std::uint32_t seed = 0; seed < 60'000 && !missing.empty(); ++seed) {
+    const Problem problem =
+        random_problem(seed % 4 != 0 ? Op::conv : all_ops[seed / 4 % 5], round << 16 | seed);
+    if (problem.cost() < 100'000 && missing.erase(route_of(problem)) != 0)
+      problems.push_back(problem);
+  }
+  return problems;
+}
+
+/// A small random convolution that runs on this product.
+inline Problem dense_problem(std::uint32_t seed, const detail::Product& product) {
+  for (seed *= 100;; ++seed) {
+    Problem p = random_problem(Op::conv, seed);
+    p.product = &product;
+    if (p.cost() < 100'000 && route_of(p).starts_with("product")) return p;
+  }
+}
+
+}  // namespace dcnops::test
