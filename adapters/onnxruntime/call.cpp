@@ -40,6 +40,13 @@ int task_count(int threads_seen) {
   return threads_seen == 0 ? cores : std::min(2 * threads_seen, cores);
 }
 
+/// Cutting a small layer in two costs a session of one thread. So once no second thread has turned
+/// up in a node's first calls, only a call now and then still looks for one.
+bool seems_serial(const Site& site) {
+  const unsigned call = site.calls.fetch_add(1, std::memory_order_relaxed);
+  return site.threads_seen.load(std::memory_order_relaxed) == 1 && call >= 16 && call % 16 != 0;
+}
+
 void raise_to(std::atomic<int>& most, int value) {
   int seen = most.load(std::memory_order_relaxed);
   while (seen < value && !most.compare_exchange_weak(seen, value, std::memory_order_relaxed)) {
@@ -49,9 +56,7 @@ void raise_to(std::atomic<int>& most, int value) {
 }  // namespace
 
 Site::Site(const OrtKernelInfo* info)
-    : constant_inputs(query<std::size_t>(api->KernelInfo_GetInputCount, info)),
-      memory(query<OrtMemoryInfo*>(api->CreateCpuMemoryInfo, OrtArenaAllocator, OrtMemTypeDefault),
-             api->ReleaseMemoryInfo) {
+    : constant_inputs(query<std::size_t>(api->KernelInfo_GetInputCount, info)) {
   for (std::size_t i = 0; i < constant_inputs.size(); ++i) {
     int is_constant = 0;
     query<const OrtValue*>(api->KernelInfoGetConstantInput_tensor, info, i, &is_constant);
@@ -62,19 +67,18 @@ Site::Site(const OrtKernelInfo* info)
 Call::Call(const Site& site, OrtKernelContext* context)
     : site_(site),
       context_(context),
-      executor_(task_count(site.threads_seen.load(std::memory_order_relaxed)), *this),
-      allocator_(nullptr, api->ReleaseAllocator),
+      most_tasks_(task_count(site.threads_seen.load(std::memory_order_relaxed))),
+      executor_(seems_serial(site) ? 1 : most_tasks_, *this),
       pool_failure_(nullptr, api->ReleaseStatus) {}
 
 Call::~Call() {
-  for (void* const block : blocks_) {
-    if (block != nullptr) succeeded(api->AllocatorFree(allocator_.get(), block));
-  }
+  if (block_ != nullptr) succeeded(api->AllocatorFree(site_.allocator.get(), block_));
 }
 
-node::Inputs Call::inputs() const {
-  node::Inputs tensors(query<std::size_t>(api->KernelContext_GetInputCount, context_));
-  for (std::size_t i = 0; i < tensors.size(); ++i) {
+node::Inputs Call::inputs(std::size_t count) const {
+  node::Inputs tensors(count);
+  const auto given = query<std::size_t>(api->KernelContext_GetInputCount, context_);
+  for (std::size_t i = 0; i < std::min(given, count); ++i) {
     tensors[i] = tensor_of(query<const OrtValue*>(api->KernelContext_GetInput, context_, i));
   }
   return tensors;
@@ -89,14 +93,16 @@ node::Tensor Call::output(const Ints& extents) const {
 
 std::span<std::byte> Call::scratch(std::size_t bytes) {
   if (bytes == 0) return {};
-  if (!allocator_) {
-    allocator_.reset(
-        query<OrtAllocator*>(api->KernelContext_GetAllocator, context_, site_.memory.get()));
-  }
-  void*& block = blocks_.emplace_back();
-  block = query<void*>(api->AllocatorAlloc, allocator_.get(), bytes);
-  if (block == nullptr) throw std::bad_alloc();
-  return {static_cast<std::byte*>(block), bytes};
+  std::call_once(site_.has_allocator, [&] {
+    const Owned<OrtMemoryInfo> memory(
+        query<OrtMemoryInfo*>(api->CreateCpuMemoryInfo, OrtArenaAllocator, OrtMemTypeDefault),
+        api->ReleaseMemoryInfo);
+    site_.allocator.reset(
+        query<OrtAllocator*>(api->KernelContext_GetAllocator, context_, memory.get()));
+  });
+  block_ = query<void*>(api->AllocatorAlloc, site_.allocator.get(), bytes);
+  if (block_ == nullptr) throw std::bad_alloc();
+  return {static_cast<std::byte*>(block_), bytes};
 }
 
 void Call::operator()(int count, Task task) noexcept {

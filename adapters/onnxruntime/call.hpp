@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <mutex>
 #include <span>
 #include <vector>
 
@@ -17,9 +18,12 @@ struct Site {
   explicit Site(const OrtKernelInfo* info);
 
   std::vector<bool> constant_inputs;
-  Owned<OrtMemoryInfo> memory;
+  /// The session's arena, which only a call can ask for.
+  mutable Owned<OrtAllocator> allocator{nullptr, api->ReleaseAllocator};
+  mutable std::once_flag has_allocator;
   /// The most tasks that were seen running at once, or 0 before the first call.
   mutable std::atomic<int> threads_seen = 0;
+  mutable std::atomic<unsigned> calls = 0;
 };
 
 class Call {
@@ -28,14 +32,18 @@ class Call {
   Call(const Call&) = delete;
   ~Call();
 
-  [[nodiscard]] node::Inputs inputs() const;
+  /// Those beyond the node's last are absent.
+  [[nodiscard]] node::Inputs inputs(std::size_t count) const;
   [[nodiscard]] node::Tensor output(const Ints& extents) const;
 
-  /// Memory from the session's arena, until this call ends.
+  /// Memory from the session's arena, until this call ends. A call asks once.
   std::span<std::byte> scratch(std::size_t bytes);
 
   /// Runs tasks on the session's thread pool.
   [[nodiscard]] const Executor& executor() const { return executor_; }
+
+  /// What to plan for. It changes less often than the executor's count.
+  [[nodiscard]] int most_tasks() const { return most_tasks_; }
 
   /// Throws if the pool failed to run some tasks.
   void finish();
@@ -46,9 +54,9 @@ class Call {
  private:
   const Site& site_;
   OrtKernelContext* context_;
+  int most_tasks_;
   Executor executor_;
-  Owned<OrtAllocator> allocator_;
-  std::vector<void*> blocks_;
+  void* block_ = nullptr;
   Owned<OrtStatus> pool_failure_;
 };
 

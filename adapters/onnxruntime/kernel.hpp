@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -24,15 +23,30 @@ class Kernel {
     std::byte bytes[64];
   };
 
-  /// Constant weights are packed by the first call, and others by each.
-  std::span<const std::byte> packed(const node::Bound& bound, const node::Inputs& inputs,
-                                    Call& call) const;
+  /// The node, bound to one call's shapes. Most calls have those of the last.
+  struct Binding {
+    node::Inputs inputs;
+    int tasks;
+    node::Bound bound{};
+  };
+
+  std::shared_ptr<const Binding> bind(const node::Inputs& inputs, int tasks) const;
+
+  struct Packed {
+    std::int64_t packing;
+    std::uint64_t fingerprint;  // 0 for constant weights
+    std::vector<Line> lines;
+  };
+
+  /// Null for a node without weights.
+  std::shared_ptr<const Packed> pack(const node::Bound& bound, const node::Inputs& inputs) const;
 
   const node::Kind& kind_;
   std::unique_ptr<const node::Node> node_;
   Site site_;
   mutable std::mutex mutex_;
-  mutable std::map<std::int64_t, std::vector<Line>> kept_;  // by Bound::packing
+  mutable std::shared_ptr<const Binding> last_;
+  mutable std::shared_ptr<const Packed> packed_;
 };
 
 }  // namespace dcnops::ort
