@@ -10,18 +10,18 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import cliffs
 import report
 from layers import Layer, read_layers, sweep, write_layers
-from peers import Run, Settings, peers, versions
+from peers import TURN_SECONDS, Settings, check_agreement, fastest_call, peers, versions
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build" / "bench"
-TURN_SECONDS = 0.02
 LEAST_ROUNDS = 3
 
 Times = dict[str, float]
@@ -41,6 +41,10 @@ def parse_options() -> argparse.Namespace:
     add("--seconds", type=float, default=6, help="of turns on each layer (default: 6)")
     add("--no-peers", action="store_true", help="time dcnops alone")
     add("--sweep", action="store_true", help="look for cliffs over channels, sizes and offsets")
+    add("--cliffs", type=int, metavar="N", help="time N random shapes beside stock ONNX Runtime")
+    add("--seed", type=int, default=0, help="of those shapes")
+    add("--smooth", action="store_true", help="offsets like trained ones, in place of noise")
+    add("--precision", action="store_true", help="also time bits16 and bits8, with their errors")
     add("--native", action="store_true", help="also time a -march=native build without dispatch")
     add("--in-ncnn", action="store_true", help="also build ncnn, and time the adapter inside it")
     add("--json", type=Path, default=BUILD / "results.json", help="where to write the results")
@@ -54,7 +58,9 @@ def parse_options() -> argparse.Namespace:
         if not fnmatch.filter(names, pattern):
             parser.error(f"no layer matches '{pattern}'; there are: {' '.join(names)}")
     options.layers = [
-        layer for layer in table if any(fnmatch.fnmatch(layer.name, p) for p in options.layers)
+        replace(layer, smooth=int(options.smooth))
+        for layer in table
+        if any(fnmatch.fnmatch(layer.name, p) for p in options.layers)
     ]
     return options
 
@@ -100,12 +106,11 @@ class GoogleBenchmark:
 
 
 class Bench:
-    def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
+    def __init__(self, options: argparse.Namespace, settings: Settings) -> None:
         self.options = options
-        table = scratch / "layers.tsv"
+        table = settings.scratch / "layers.tsv"
         write_layers(options.layers, table)
-        plugin = next(BUILD.glob("adapters/onnxruntime/*dcnops_onnxruntime.*"))
-        self.settings = Settings(options.threads, plugin, scratch)
+        self.settings = settings
         self.in_ncnn = options.in_ncnn and output_of(ROOT / "test/ncnn/build-bench").strip()
         start = partial(GoogleBenchmark, table=table, isa=options.isa)
         if options.native:
@@ -121,6 +126,8 @@ class Bench:
         variants = ["float", "denormal"] if self.options.sweep else ["float", "half"]
         if layer.op in ("conv", "sample") and not self.options.sweep:
             variants.append("nhwc")
+        if layer.op == "conv" and self.options.precision:
+            variants += report.PRECISIONS
         turns = [(variant, self.ours.turn(f"{layer.name}/{variant}")) for variant in variants]
         if self.options.native:
             turns.append(("native", self.native.turn(f"{layer.name}/float")))
@@ -157,43 +164,35 @@ class Bench:
                 self.raise_peak("one_thread_flops", self.alone)
         return best
 
+    def products(self, layer: Layer) -> dict[str, tuple[str, float]]:
+        """The product that each precision chose, and its error."""
+        runs = {name: self.ours.run(f"{layer.name}/{name}") for name in report.PRECISIONS}
+        return {name: (run["label"], run["error"]) for name, run in runs.items()}
+
     def raise_peak(self, key: str, program: GoogleBenchmark) -> None:
         self.machine[key] = max(self.machine.get(key, 0), program.run("machine/peak")["flops"])
 
 
-def check_agreement(layer: Layer, contenders: list[tuple[str, Run]]) -> None:
-    """Compares each with the first, which is the plug-in wherever that has the operator."""
-    expected = None
-    for name, run in contenders:
-        output = run()  # also warms it up
-        if name == "plain":
-            continue
-        values = np.array(output.numpy() if hasattr(output, "numpy") else output).ravel()
-        expected = values if expected is None else expected
-        error = np.abs(values - expected).max() / np.abs(expected).max()
-        if not error < 1e-3:
-            sys.exit(f"bench: {name} and {contenders[0][0]} differ by {error:.1e} on {layer.name}")
-
-
-def fastest_call(run: Run) -> float:
-    best, end = math.inf, time.perf_counter() + TURN_SECONDS
-    while (start := time.perf_counter()) < end:
-        run()
-        best = min(best, time.perf_counter() - start)
-    return best
-
-
 def main() -> None:
     options = parse_options()
-    results = {}
+    results, products = {}, {}
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(options, Path(scratch))
+        plugin = next(BUILD.glob("adapters/onnxruntime/*dcnops_onnxruntime.*"))
+        settings = Settings(options.threads, plugin, Path(scratch))
+        if options.cliffs:
+            print(cliffs.search(options.cliffs, options.seed, settings))
+            return
+        bench = Bench(options, settings)
         for layer in options.layers:
             print(f"timing {layer.name}", file=sys.stderr)
             results[layer] = bench.measure(layer)
+            if options.precision and layer.op == "conv":
+                products[layer] = bench.products(layer)
     machine = bench.machine | {"threads": options.threads, "cpu": report.cpu_name()}
     print(report.sweep_table(results) if options.sweep else report.table(results, machine))
     print(report.summary(results, machine))
+    if products:
+        print(report.precision_table(results, products))
     seconds = {layer.name: times for layer, times in results.items()}
     document = {"machine": machine, "versions": versions(), "seconds": seconds}
     options.json.write_text(json.dumps(document, indent=1))

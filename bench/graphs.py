@@ -48,7 +48,14 @@ def conv_model(layer: Layer, inputs: dict[str, torch.Tensor], op_type: str) -> b
     return one_node(op_type, {name: inputs[name] for name in order}, domain, **window)
 
 
-def plugin_model(layer: Layer, inputs: dict[str, torch.Tensor]) -> bytes | None:
+def stock_model(layer: Layer, inputs: dict[str, torch.Tensor]) -> bytes:
+    """A convolution or a sampling as its standard node."""
+    if layer.op == "conv":
+        return conv_model(layer, inputs, "DeformConv")
+    return one_node("GridSample", inputs)
+
+
+def plugin_model(layer: Layer, inputs: dict[str, torch.Tensor]) -> bytes:
     if layer.op == "conv":
         return conv_model(layer, inputs, "DCNv2")
     if layer.op == "swish":
@@ -58,7 +65,7 @@ def plugin_model(layer: Layer, inputs: dict[str, torch.Tensor]) -> bytes | None:
         levels = {"shapes": torch.tensor(layer.levels), "starts": torch.tensor(starts)}
         return one_node("DeformableAttention", {"x": inputs["x"]} | levels | inputs, DOMAIN)
     if layer.op == "sample":
-        return None
+        return one_node("Sample", inputs, DOMAIN)
     settings = {"kernel": layer.k, "stride": layer.stride, "pad": layer.k // 2, "dilation": 1}
     window = {f"{name}_{axis}": value for name, value in settings.items() for axis in "hw"}
     depth = layer.c // layer.groups

@@ -1,6 +1,8 @@
 """The layers to time, and their random tensors."""
 
 import csv
+import math
+import random
 from collections.abc import Iterator
 from dataclasses import astuple, dataclass, fields, replace
 from pathlib import Path
@@ -8,6 +10,7 @@ from pathlib import Path
 import torch
 
 TABLE = Path(__file__).with_name("layers.tsv")
+SLOPE = 0.25  # radians a pixel, at most, of the two waves that make smooth offsets
 
 
 @dataclass(frozen=True)
@@ -27,10 +30,12 @@ class Layer:
     offset_groups: int
     queries: int
     spread: int  # the standard deviation of the offsets, in pixels
+    smooth: int = 0  # 1 for offsets that change slowly across the map, as trained ones do
 
     @property
     def output_size(self) -> tuple[int, int]:
-        return (self.h - 1) // self.stride + 1, (self.w - 1) // self.stride + 1
+        gained = 1 - self.k % 2  # from the padding of an even kernel
+        return (self.h + gained - 1) // self.stride + 1, (self.w + gained - 1) // self.stride + 1
 
     @property
     def levels(self) -> list[tuple[int, int]]:
@@ -78,6 +83,33 @@ def sweep() -> Iterator[Layer]:
     yield Layer("conv-multiplier2", "conv", 1, 512, 1024, 20, 20, 3, 1, 512, 1, 0, 2)
 
 
+def random_layers(seed: int) -> Iterator[Layer]:
+    """Legal convolutions and samplings, leaning towards the odd ones, of up to 0.4 GFLOP each."""
+    pick = random.Random(seed).choice
+    while True:
+        groups = pick([1, 1, 1, 1, 2, 3, 4, 8, 32, 96])
+        widths = [1, 2, 3, 4, 5, 6, 8, 12, 16, 17, 24, 32, 48, 64, 100, 128, 256, 512]
+        c, oc = (groups * pick(widths if groups < 8 else widths[:9]) for _ in range(2))
+        h, w = (pick([1, 2, 3, 4, 7, 10, 14, 20, 31, 56, 64, 128, 200]) for _ in range(2))
+        w = pick([h, h, w])
+        n, k, stride = (
+            pick([1, 1, 1, 2, 16]),
+            pick([1, 1, 2, 3, 3, 3, 5, 7]),
+            pick([1, 1, 1, 2, 4, 8, 16]),
+        )
+        offset_groups = pick([g for g in (1, 1, 1, 2, 4, 8, groups) if c % g == 0])
+        layer = Layer("", "conv", n, c, oc, h, w, k, stride, groups, offset_groups, 0, 2)
+        name = (
+            f"conv {n}x{c}x{h}x{w} to {oc}, k {k}, stride {stride}, groups {groups}/{offset_groups}"
+        )
+        if pick(range(5)) == 0:
+            layer = replace(layer, op="sample", oc=c, k=1, groups=1, offset_groups=1)
+            name = f"sample {n}x{c}x{h}x{w}, stride {stride}"
+        samples = n * c * math.prod(layer.output_size) * layer.k**2
+        if layer.products < 2e8 and samples < 1e7 and n * c * h * w < 1e7:
+            yield replace(layer, name=name)
+
+
 def make_inputs(layer: Layer) -> dict[str, torch.Tensor]:
     """In the order of the standard node or the training code, drawn as the C++ side draws them."""
     torch.manual_seed(0)
@@ -87,15 +119,27 @@ def make_inputs(layer: Layer) -> dict[str, torch.Tensor]:
     def uniform(*shape: int) -> torch.Tensor:
         return torch.rand(shape) * 2 - 1
 
-    def offsets(*shape: int) -> torch.Tensor:
-        return torch.randn(shape) * layer.spread
+    def offsets(*shape: int, rows: int = 1) -> torch.Tensor:
+        """`rows` is the axis of the map's rows, which that of its columns follows."""
+        if not layer.smooth or layer.op == "attention":
+            return torch.randn(shape) * layer.spread
+        y, x = (
+            torch.arange(shape[axis]).view(-1, *[1] * (len(shape) - axis - 1))
+            for axis in (rows, rows + 1)
+        )
+        each = [*shape[:rows], 1, 1, *shape[rows + 2 :]]
+        waves = (
+            torch.sin(SLOPE * (uniform(*each) * y + uniform(*each) * x) + math.pi * uniform(*each))
+            for _ in range(2)
+        )
+        return layer.spread * (next(waves) + next(waves))
 
     if layer.op == "conv":
         points = layer.offset_groups * k * k
         return {
             "x": uniform(n, c, h, w),
             "weight": uniform(layer.oc, c // groups, k, k),
-            "offset": offsets(n, 2 * points, ho, wo),
+            "offset": offsets(n, 2 * points, ho, wo, rows=2),
             "bias": uniform(layer.oc),
             "mask": uniform(n, points, ho, wo),
         }
@@ -108,8 +152,8 @@ def make_inputs(layer: Layer) -> dict[str, torch.Tensor]:
             "weights": uniform(n, layer.queries, groups, 3, k),
         }
     if layer.op == "sample":
-        pixels = torch.stack(torch.meshgrid(torch.arange(w), torch.arange(h), indexing="xy"), -1)
-        grid = (pixels + offsets(n, h, w, 2)) / torch.tensor([w, h]) * 2 - 1
+        pixels = torch.stack(torch.meshgrid(torch.arange(wo), torch.arange(ho), indexing="xy"), -1)
+        grid = (pixels * layer.stride + offsets(n, ho, wo, 2)) / torch.tensor([w, h]) * 2 - 1
         return {"x": uniform(n, c, h, w), "grid": grid}
     if layer.op == "swish":
         return {"x": 5 * uniform(n, c, h, w)}

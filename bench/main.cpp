@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <cstring>
 #include <fstream>
 #include <functional>
@@ -49,7 +50,7 @@ Row parse_row(const std::string& line) {
   Index k = 0, stride = 0, queries = 0;
   std::istringstream fields(line);
   fields >> row.name >> row.op >> p.input.n >> p.input.c >> p.outputs >> p.input.h >> p.input.w >>
-      k >> stride >> p.groups >> p.offset_groups >> queries >> p.spread;
+      k >> stride >> p.groups >> p.offset_groups >> queries >> p.spread >> p.smooth;
   if (!fields || !ops.contains(row.op)) throw std::runtime_error("not a layer: " + line);
   p.op = ops.at(row.op);
   p.layout = p.op == Op::conv || p.op == Op::sample ? Layout::nchw : Layout::nhwc;
@@ -58,7 +59,7 @@ Row parse_row(const std::string& line) {
   p.padding = {k / 2, k / 2, k / 2, k / 2};
   p.bias = true;
   p.fillers = -3 * p.groups * k * k & 7;
-  p.grid = {p.input.h, p.input.w};
+  p.grid = {(p.input.h - 1) / stride + 1, (p.input.w - 1) / stride + 1};
   p.coordinates = Coordinates::normalized;
   if (p.op == Op::attention) {  // three levels, each half the size of the last, of k points
     Index tokens = 0;
@@ -117,21 +118,42 @@ void time_copy(benchmark::State& state, const Machine& machine) {
 }
 
 /// One call, with the tensors that it needs.
-using Call = std::function<Status()>;
+struct Call {
+  std::function<Status()> run;
+  std::string product{};
+  double error =
+      0;  // of a narrow product: the RMS of its difference from the full one, over that one's
+};
+
+double relative_error(const std::vector<float>& actual, const std::vector<float>& expected) {
+  double error = 0, size = 0;
+  for (std::size_t i = 0; i < actual.size(); ++i) {
+    error += std::pow(double{actual[i]} - expected[i], 2);
+    size += std::pow(double{expected[i]}, 2);
+  }
+  return std::sqrt(error / size);
+}
 
 template <class T>
 Call swish_call(const Machine& machine, const Shape& shape) {
   const Tensor x(shape, {.is_half = sizeof(T) == 2}), y(shape, {.is_half = sizeof(T) == 2});
   x.fill([i = 0]() mutable { return static_cast<float>(++i % 1021 - 510) / 100; });
-  return [=] { return swish(x.span<const T>(), y.span<T>(), 1, machine.executor, machine.isa); };
+  return {[=] { return swish(x.span<const T>(), y.span<T>(), 1, machine.executor, machine.isa); }};
 }
 
 Call layer_call(const Machine& machine, const Problem& problem, bool denormal) {
   const auto layer = std::make_shared<Layer>(problem);
   if (denormal) layer->input.fill([] { return 1e-40F; });
-  return [layer, machine, prepared = layer->prepare(machine.isa, machine.executor.tasks())] {
-    return prepared.status ? prepared.run(machine.executor) : prepared.status;
-  };
+  const Prepared prepared = layer->prepare(machine.isa, machine.executor.tasks());
+  Call call{[layer, machine, prepared] {
+              return prepared.status ? prepared.run(machine.executor) : prepared.status;
+            },
+            prepared.product};
+  if (problem.precision == Precision::full || !call.run()) return call;
+  const std::vector<float> narrow = layer->output.values();
+  layer->problem.precision = Precision::full;
+  if (layer->run(machine.isa)) call.error = relative_error(narrow, layer->output.values());
+  return call;
 }
 
 template <class Function>
@@ -149,8 +171,10 @@ void add_variant(const std::string& row, const std::string& variant,
     static std::map<std::string, Call> calls;
     if (std::exchange(current, row) != row) calls.clear();
     Call& call = calls[variant];
-    if (!call) call = make();
-    time_calls(state, std::ref(call));
+    if (!call.run) call = make();
+    time_calls(state, std::ref(call.run));
+    state.SetLabel(call.product);
+    state.counters["error"] = call.error;
   });
 }
 
@@ -169,6 +193,13 @@ void add_variants(const Machine& machine, const Row& row) {
   Problem p = usual;
   p.types = Types::half;
   add_layer("half", p);
+  if (usual.op == Op::conv) {
+    p = usual;
+    p.precision = Precision::bits16;
+    add_layer("bits16", p);
+    p.precision = Precision::bits8;
+    add_layer("bits8", p);
+  }
   if (usual.layout == Layout::nhwc) return;
   p = usual;
   p.layout = Layout::nhwc;

@@ -1,6 +1,8 @@
 """Sets up each peer on a layer, at its best, in float32."""
 
+import math
 import sys
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +21,8 @@ from graphs import conv_model, export, plugin_model
 from layers import Layer, make_inputs
 from openvino import opset8
 from torchvision.ops import deform_conv2d
+
+TURN_SECONDS = 0.02
 
 Inputs = dict[str, torch.Tensor]
 Run = Callable[[], Any]
@@ -119,8 +123,7 @@ def peers(layer: Layer, settings: Settings) -> Iterator[tuple[str, Run]]:
     torch.set_num_threads(settings.threads)
     torch.set_grad_enabled(False)
     inputs = make_inputs(layer)
-    if ours := plugin_model(layer, inputs):
-        yield "plugin", onnxruntime(ours, inputs, settings)
+    yield "plugin", onnxruntime(plugin_model(layer, inputs), inputs, settings)
     if layer.op == "conv":
         x, weight, offset, bias, mask = inputs.values()
         window = (layer.stride, layer.k // 2, 1)
@@ -143,3 +146,25 @@ def peers(layer: Layer, settings: Settings) -> Iterator[tuple[str, Run]]:
 def versions() -> dict[str, str]:
     modules = {"onnxruntime": ort, "openvino": ov, "ncnn": ncnn, "pytorch": torch}
     return {name: module.__version__.split("-")[0] for name, module in modules.items()}
+
+
+def check_agreement(layer: Layer, contenders: list[tuple[str, Run]]) -> None:
+    """Compares each with the first, which is the plug-in."""
+    expected = None
+    for name, run in contenders:
+        output = run()  # also warms it up
+        if name == "plain":
+            continue
+        values = np.array(output.numpy() if hasattr(output, "numpy") else output).ravel()
+        expected = values if expected is None else expected
+        error = np.abs(values - expected).max() / max(np.abs(expected).max(), 1e-9)
+        if not error < 1e-3:
+            sys.exit(f"bench: {name} and {contenders[0][0]} differ by {error:.1e} on {layer.name}")
+
+
+def fastest_call(run: Run) -> float:
+    best, end = math.inf, time.perf_counter() + TURN_SECONDS
+    while (start := time.perf_counter()) < end:
+        run()
+        best = min(best, time.perf_counter() - start)
+    return best

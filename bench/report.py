@@ -17,6 +17,7 @@ PEERS = {
     "ncnn": "ncnn",
     "pytorch": "PyTorch",
 }
+PRECISIONS = ["bits16", "bits8"]
 COLUMNS = {
     **PEERS,
     "plain": "plain Conv",
@@ -82,6 +83,22 @@ def sweep_table(results: Results) -> str:
             [layer.name, milliseconds(times["float"]), cost, milliseconds(times["denormal"])]
         )
     return markdown(rows)
+
+
+def precision_table(results: Results, products: dict[Layer, dict[str, tuple[str, float]]]) -> str:
+    """Errors are the RMS of the difference from `full`, over the RMS of its output."""
+    rows = [["layer", "full, ms"]]
+    for name in PRECISIONS:
+        rows[0] += [name, "speed-up", "error"]
+    gains: dict[str, list[float]] = {name: [] for name in PRECISIONS}
+    for layer, chosen in products.items():
+        times = results[layer]
+        rows.append([layer.name, milliseconds(times["float"])])
+        for name, (product, error) in chosen.items():
+            gains[name].append(times["float"] / times[name])
+            rows[-1] += [product, f"{gains[name][-1]:.2f}x", f"{error:.3%}"]
+    means = ", ".join(f"{name} {geometric_mean(each):.2f}x" for name, each in gains.items())
+    return f"\n{markdown(rows)}\nGeometric means: {means}."
 
 
 def summary(results: Results, machine: dict[str, Any]) -> str:
