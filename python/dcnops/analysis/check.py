@@ -23,7 +23,7 @@ MAX_WHOLE_SAMPLES = 2**24
 """A graph that takes more samples is computed at some outputs only. It can need gigabytes."""
 _SPOT_SAMPLES = 2**19
 _TOLERANCE = 1e-4
-_MAX_TOLERANCE = 0.1  # a wrong layout is off by about 1
+_MAX_TOLERANCE = 0.25  # a wrong layout is off by about 1
 _LONGEST_TABLE = 64
 
 

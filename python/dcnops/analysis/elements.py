@@ -73,6 +73,13 @@ class Elements:
         """A number for each column, which is the same for the same element."""
         return ranks(self.which, self.index[0])
 
+    def tidied(self, number: float) -> float:
+        """The shortest decimal that `number` may be, given the rounding of the constants."""
+        decimals = (float(f"{number:.{digits}g}") for digits in range(1, 18))
+        return next(
+            near for near in decimals if abs(near - number) <= 4 * self.rounding * abs(number)
+        )
+
     def numbers(self, form: NormalForm) -> np.ndarray:
         """Of elements that are all constant."""
         result = np.empty(self.index.shape)

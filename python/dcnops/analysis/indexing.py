@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx_ir as ir
 
-from dcnops.analysis.normal import GATHERS, NormalForm, Step
+from dcnops.analysis.normal import GATHERS, SCATTERS, NormalForm, Step
 from dcnops.errors import Refusal
 
 LOST = -1
@@ -57,8 +57,8 @@ def moved(form: NormalForm, value: ir.Value, index: np.ndarray) -> list[Read]:
     step = form.step(value)
     if step.op_type == "Concat":
         which, at = _concat(form, step, form.shape(value), index)
-    elif step.op_type == "ScatterND":
-        which, at = _scatter(form, step, index)
+    elif step.op_type in SCATTERS:
+        which, at = _scatter(form, value, index)
     else:
         at = _rearranged(form, step, value, index)
         if step.op_type != "Pad":
@@ -172,12 +172,20 @@ def _concat(
     return which, outer * lengths[which] + at - (lengths.cumsum() - lengths)[which]
 
 
-def _scatter(form: NormalForm, step: Step, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    shape, places = form.shape(step.inputs[0]), form.array(step.inputs[1])
-    depth = places.shape[-1]
-    inner = math.prod(shape[depth:])
-    writer = np.full(shape[:depth], LOST)
-    writer[tuple(places.reshape(-1, depth).T)] = np.arange(places.size // depth)
-    update = writer.ravel()[index // inner]
+def _scatter(form: NormalForm, value: ir.Value, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each element is an update, and its index among those or in the data."""
+    step, shape = form.step(value), form.shape(value)
+    if value not in form.writers:
+        places = form.array(step.inputs[1])
+        if step.op_type == "ScatterND":
+            where, shape = list(np.moveaxis(places, -1, 0)), shape[: places.shape[-1]]
+        else:
+            where = list(np.indices(places.shape, sparse=True))
+            where[step.settings.get("axis", 0)] = places
+        updates = np.broadcast(*where)
+        form.writers[value] = np.full(shape, LOST, np.int32)
+        form.writers[value][tuple(where)] = np.arange(updates.size).reshape(updates.shape)
+    inner = form.size(value) // form.writers[value].size
+    update = form.writers[value].ravel()[index // inner].astype(np.int64)
     written = update != LOST
     return written.astype(int), np.where(written, update * inner + index % inner, index)

@@ -1,6 +1,7 @@
 """Follows elements upstream, through the nodes that only move them or apply constants to them."""
 
 from collections import defaultdict
+from collections.abc import Container
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -40,6 +41,7 @@ class Lineage:
         start: Elements,
         affine: bool = False,
         edges: np.ndarray | None = None,
+        until: Container[ir.Value] = (),
     ) -> None:
         """With `affine`, it passes arithmetic with constants.
 
@@ -54,7 +56,8 @@ class Lineage:
         while stack:
             visit = stack.pop()
             self._visits[visit.value].append(visit)
-            onward = self._onward(visit) if len(visit.path) < _LONGEST_PATH else []
+            ends = visit.value in until or len(visit.path) >= _LONGEST_PATH
+            onward = [] if ends else self._onward(visit)
             stack.extend(onward)
             if not onward:
                 self._roots.append(visit)
@@ -67,16 +70,14 @@ class Lineage:
         return [_assemble(visits) for visits in self._shared()]
 
     def cuts(self) -> list[Cut]:
-        """Where a node could read them: in each of `shared`, and in a few sets of tensors."""
+        """Where a node could read them: in a few sets of tensors, and in each of `shared`."""
         paths = [[v for v in (*root.path, root) if self._is_usable(v)] for root in self._roots]
-        options = [visits for visits in self._shared() if all(map(self._is_usable, visits))]
-        for back in (1, 2, 3) if all(paths) else ():
-            visits = [
-                _narrowed(p[-min(back, len(p))], r) for p, r in zip(paths, self._roots, strict=True)
-            ]
-            options += [visits] if len({visit.value for visit in visits}) > 1 else []
-        if len(self._starts) > 1 and all(map(self._is_usable, self._starts)):
-            options.append(self._starts)
+        sets = [self._starts]
+        for back in (3, 2, 1) if all(paths) else ():
+            ends = (path[-min(back, len(path))] for path in paths)
+            sets.append(list(map(_narrowed, ends, self._roots)))
+        sets = [visits for visits in sets if len({visit.value for visit in visits}) > 1]
+        options = [visits for visits in sets + self._shared() if all(map(self._is_usable, visits))]
         return [Cut(_assemble(v), float(np.mean(list(map(self._saves, v))))) for v in options]
 
     def _shared(self) -> list[list[_Visit]]:
@@ -136,7 +137,8 @@ class Lineage:
             if source is not variable
         ]
         scale, shift = elements.scale, elements.shift
-        rounding = max((elements.rounding, *map(_rounding, constants)))
+        sources = (source for source in step.data if source is not variable)
+        rounding = max((elements.rounding, *map(self._rounding, sources, constants)))
         with np.errstate(all="ignore"):
             match step.op_type, constants:
                 case "Add" | "Sum", _:
@@ -162,6 +164,15 @@ class Lineage:
             return None
         return replace(elements, scale=scale, shift=shift, rounding=rounding)
 
+    def _rounding(self, constant: ir.Value, numbers: np.ndarray) -> float:
+        """That of float16 if its `numbers` seem to have been through it, whatever their type."""
+        if quantised.is_dequantised(constant) and np.ptp(self._form.array(constant)):
+            return 2**-8
+        with np.errstate(all="ignore"):
+            exact = (numbers.astype(np.float64) * 16 % 1 == 0).all()
+            is_half = not exact and (numbers.astype(np.float16) == numbers).all()
+        return float(np.finfo(np.float16).eps) * is_half
+
 
 def _moved(elements: Elements, source: ir.Value, at: np.ndarray) -> Elements:
     return replace(elements, tensors=(source,), which=np.zeros(at.shape[1], int), index=at)
@@ -176,11 +187,3 @@ def _narrowed(visit: _Visit, later: _Visit) -> _Visit:
 def _assemble(visits: list[_Visit]) -> Elements:
     joined = Elements.join([visit.elements for visit in visits])
     return joined[np.argsort(np.hstack([v.columns for v in visits]))] if visits[1:] else joined
-
-
-def _rounding(numbers: np.ndarray) -> float:
-    """That of float16 if they seem to have been through it, whatever their type is now."""
-    with np.errstate(all="ignore"):
-        exact = (numbers.astype(np.float64) * 16 % 1 == 0).all()
-        is_half = not exact and (numbers.astype(np.float16) == numbers).all()
-    return float(np.finfo(np.float16).eps) * is_half

@@ -25,6 +25,7 @@ MAPS = {
     "Relu": lambda x: np.maximum(x, 0),
 }
 GATHERS = ("Gather", "GatherElements", "GatherND")
+SCATTERS = ("ScatterND", "ScatterElements")
 _RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 _MOVES = ("Transpose", "Slice", "Expand", "Tile", "DepthToSpace", "SpaceToDepth", *GATHERS)
 _SUMS = ("ReduceSum", "ReduceMean", "MatMul", "Einsum", "Gemm", "Conv")
@@ -51,17 +52,17 @@ class Step:
     @property
     def data(self) -> list[ir.Value]:
         """The inputs whose elements it reads, as against shapes, axes and fixed indices."""
-        if self.op_type == "ScatterND":
+        if self.op_type in SCATTERS:
             return [self.inputs[0], self.inputs[2]]
         only_first = self.kind is Kind.MOVE or self.op_type.startswith("Reduce")
         inputs = self.inputs[:1] if only_first and self.op_type != "Concat" else self.inputs
         return [value for value in inputs if value is not None]
 
 
-def constant_value(array: Any) -> ir.Value:
+def constant_value(array: Any, name: str = "constant") -> ir.Value:
     """A constant that belongs to no graph."""
     tensor = ir.tensor(np.asarray(array))
-    return ir.Value(name="constant", type=ir.TensorType(tensor.dtype), const_value=tensor)
+    return ir.Value(name=name, type=ir.TensorType(tensor.dtype), const_value=tensor)
 
 
 class NormalForm:
@@ -74,6 +75,8 @@ class NormalForm:
         self.shapes, self.trace = shapes, shapes.traces[which]
         self._steps: dict[ir.Value, Step] = {}
         self._arrays: dict[ir.Value, np.ndarray] = {}
+        self.writers: dict[ir.Value, np.ndarray] = {}
+        """For the result of a scatter, which update ends up at each place."""
 
     def shape(self, value: ir.Value) -> tuple[int, ...]:
         shape = self.trace.shape(value)
@@ -139,7 +142,7 @@ class NormalForm:
             return Kind.SAMPLE
         if op_type == "Concat":
             return Kind.MOVE
-        if op_type == "ScatterND":
+        if op_type in SCATTERS:
             replaces = settings.get("reduction", "none") == "none"
             return Kind.MOVE if replaces and self.is_constant(operands(node)[1]) else Kind.OTHER
         if op_type not in ("Pad", *_MOVES):
@@ -184,7 +187,10 @@ class NormalForm:
         if not (found := quantised.as_real(self.shapes, node, value)):
             return None
         op_type, given, settings = found
-        inputs = tuple(constant_value(v) if isinstance(v, np.ndarray) else v for v in given)
+        inputs = tuple(
+            constant_value(v, quantised.DEQUANTISED) if isinstance(v, np.ndarray) else v
+            for v in given
+        )
         if op_type == "Identity":
             # The quantiser drops a Relu, and leaves the range to do its work.
             cuts = quantised.is_one_sided(self.shapes, value) and not self._is_positive(inputs[0])

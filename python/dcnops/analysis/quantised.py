@@ -8,6 +8,9 @@ import onnx_ir as ir
 from dcnops.graph.query import MICROSOFT, attributes, is_op, made_by, operand, operands
 from dcnops.graph.shapes import Shapes
 
+DEQUANTISED = "dequantised"
+"""The name of a constant that is made from one of `as_real`'s arrays."""
+
 RealNode = tuple[str, list[Any], dict[str, Any]]
 """An operator, its inputs as values or arrays, and its attributes."""
 
@@ -39,6 +42,10 @@ def is_one_sided(shapes: Shapes, value: ir.Value) -> bool:
         return False
     zero = shapes.constant(found[1]) if len(found) > 1 else np.zeros((), np.uint8)
     return zero is None or (zero.dtype.kind in "iu" and (zero == np.iinfo(zero.dtype).min).all())
+
+
+def is_dequantised(constant: ir.Value) -> bool:
+    return constant.name == DEQUANTISED or made_by(constant, "DequantizeLinear") is not None
 
 
 def is_unscaled(value: ir.Value) -> bool:

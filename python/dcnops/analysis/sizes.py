@@ -28,16 +28,23 @@ class Sizer:
     ) -> None:
         self.patch = patch
         self._known: dict[Size, Callable[[], ir.Value]] = {}
+        self._spare: dict[Size, Callable[[], ir.Value]] = {}
         for size, make in self._search(near, doomed):
             self._known.setdefault(size, make)
+
+    def fall_back_on(self, values: Iterable[ir.Value]) -> None:
+        """On the axes of doomed tensors, which then have to stay."""
+        for value in values if self.patch.editor.shapes.dynamic else ():
+            for size, make in self._axes(value):
+                self._spare.setdefault(size, make)
 
     def size(self, size: Size) -> Any:
         """A list of one int, or a value that holds one."""
         if is_static(size):
             return [size[0]]
-        if size not in self._known:
+        if not (make := self._known.get(size) or self._spare.get(size)):
             raise Refusal("its sizes cannot be followed for every input")
-        return self._known[size]()
+        return make()
 
     def shape(self, sizes: Sequence[Size]) -> Any:
         if all(map(is_static, sizes)):

@@ -15,6 +15,7 @@ from dcnops.analysis.lineage import Cut
 from dcnops.analysis.normal import NormalForm
 from dcnops.analysis.sizes import Size, Sizer, shape_of
 from dcnops.errors import Refusal
+from dcnops.graph import nodes
 
 FLOAT = ir.DataType.FLOAT
 
@@ -148,7 +149,8 @@ def fit(form: NormalForm, cut: Cut, frame: Frame) -> View | None:
     )
     shapes = [frame.shape(block) for block in frame.blocks or [[len(elements)]]]
     own = list(zip(*(trace.shape(tensor) or () for trace in form.shapes.traces), strict=False))
-    cost = (passes - cut.saves, passes, own not in shapes)
+    is_constant = all(form.is_fixed(piece.tensor) for piece in pieces)
+    cost = (0 if is_constant else passes - cut.saves, passes, own not in shapes)
     return View(frame, pieces, picks, scale, shift, own if own in shapes else shapes[0], cost)
 
 
@@ -171,7 +173,7 @@ def _take_apart(
     form: NormalForm, tensor: ir.Value, index: np.ndarray, frame: Frame
 ) -> tuple[_Piece, np.ndarray] | None:
     """Also gives each column's place among the elements that lie between the axes."""
-    totals = [math.prod(trace.shape(tensor) or (0,)) for trace in form.shapes.traces]
+    totals = [nodes.product(trace.shape(tensor)) or 0 for trace in form.shapes.traces]
     one, strides = (1,) * len(totals), np.zeros(len(frame.axes), np.int64)
     for axis in range(len(frame.axes)):
         steps = np.flatnonzero((frame.places == np.eye(len(frame.axes))[axis]).all(1))

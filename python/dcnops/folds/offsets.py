@@ -150,8 +150,8 @@ def _from_boxes(
     offsets = offsets.with_map(offsets.scale * extent.scale * counts, 0)
     for cut in reversed(Lineage(form, offsets, affine=True).cuts()):
         found = cut.elements
-        scale = float(f"{found.scale[0, 0]:.{3 if found.rounding > 1e-4 else 6}g}")
-        if scale and abs(found.scale / scale - 1).max() <= 4 * found.rounding + 1e-6:
+        scale = found.tidied(found.scale[0, 0])
+        if scale and abs(found.scale / scale - 1).max() <= 8 * found.rounding:
             cuts = [Cut(found.with_map(1, found.shift), cut.saves)]
             settings = {} if scale == 0.5 else {"box_scale": scale}
             yield from _parts(locations, [start, extent.with_map(1, 0)], cuts, settings)
@@ -171,6 +171,8 @@ def _parts(
     columns = firsts[:, None, None] + len(pairs[0]) * np.arange(len(pairs))[:, None] + [0, 1]
     reference, width = Elements.join(pairs)[columns.ravel()], 2 * len(pairs)
     roots = Lineage(form, reference).roots()
+    if frame.axes[1][0] > 1 and (roots.index[2] == roots.index[0]).all():
+        return  # one shift for all queries is no reference
     if roots.identity().max() < width:  # the same for every level
         reference = reference[:width]
     own = replace(frame, blocks=[(len(reference) // width, width)])

@@ -11,7 +11,8 @@ from types import ModuleType
 
 import onnx_ir as ir
 
-from dcnops.graph.editor import Editor
+from dcnops.graph.editor import Editor, Site
+from dcnops.graph.query import name_of
 from dcnops.patterns import aggregation, attention, convolution, lone
 from dcnops.patterns.attempt import Attempt
 from dcnops.patterns.regions import Survey, possible_samplers
@@ -65,4 +66,7 @@ def _fuse(editor: Editor, kinds: Sequence[ModuleType], only_gathers: bool) -> li
                 taken.update(miss.region.samplers)
             elif sampler not in taken:
                 free.append(sampler)
+        for gathers in survey.unsummed(free):
+            reason = "its gathers are not weighted and summed in a way that the tool can follow"
+            editor.sites.append(Site(name_of(gathers[0]), "gathers", reason=reason))
     return free

@@ -17,7 +17,7 @@ NAME = nodes.DCN_V3
 
 def applies(total: SampleSum) -> bool:
     one_plane = len(total.leaders) == (total.terms.owner == 0).sum()
-    return one_plane and is_weighted_sum(total)
+    return one_plane and is_weighted_sum(total) and window.is_possible(total)
 
 
 def is_weighted_sum(total: SampleSum) -> bool:

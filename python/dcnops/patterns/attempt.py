@@ -15,7 +15,7 @@ from dcnops.patterns.regions import Region
 from dcnops.patterns.samplers import Unrelated
 from dcnops.patterns.sums import SampleSum
 
-_MOST_CHECKED = 3
+_MOST_CHECKED = 4
 
 
 class Attempt:

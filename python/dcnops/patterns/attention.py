@@ -1,10 +1,12 @@
 """Deformable attention: each channel is a weighted sum of its own samples, from several maps."""
 
+import contextlib
 import functools
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import onnx_ir as ir
 
 from dcnops.analysis import views
 from dcnops.analysis.elements import Elements, firsts, ranks
@@ -38,33 +40,41 @@ def matches(total: SampleSum) -> Iterator[Match]:
 
     forms = [(heads, len(counts), counts[0])] * (len(set(counts)) == 1) + [(heads, samples)]
     sizes = np.repeat([[w[0], h[0]] for h, w in extents], counts, axis=0)
-    lineage = total.coordinates(points, "xy", clamps=False)
-    restate = functools.partial(_as_locations, np.tile(sizes.ravel(), heads), lineage)
     pairs = frame(*((*form, 2) for form in forms))
-    try:
-        locations = views.cheapest(form, lineage.cuts(), pairs, "grid", restate)
-    except Refusal:
-        raise Refusal("its grid is not 2 * location - 1, nor another known form") from None
-    is_joined = len(locations.shape) == 5
-    weights = [variable[points] for variable in variables]
-    inputs = {
-        "x": _value(total, planes, extents),
-        "locations": [locations],
-        "weights": factors.as_views(
-            form, weights, scale[points], frame(*(forms[-1:] if is_joined else forms)), "weights"
-        ),
-    }
-    if max(counts) == 1 and (inputs["x"][1:] or inputs["x"][0].cost[1]):
+    options = _locations(total, points, np.tile(sizes.ravel(), heads), pairs)
+    value = _value(total, planes, extents)
+    if max(counts) == 1 and (value[1:] or value[0].cost[1]):
         return  # a blend of warped images, which is quicker in place
     outputs = total.outputs(total.terms.owner[table[..., 0].ravel()])
-    yield Match(
-        nodes.ATTENTION,
-        inputs,
-        {"points": counts} if is_joined else {},
-        views.cheapest(form, outputs, frame(), "result"),
-        lineage.roots().rounding * sizes.max(),
-        levels=extents,
-    )
+    for locations, rounding in options:
+        is_joined = len(locations.shape) == 5
+        shares = frame(*(forms[-1:] if is_joined else forms))
+        parts = [variable[points] for variable in variables]
+        weights = factors.as_views(form, parts, scale[points], shares, "weights")
+        yield Match(
+            nodes.ATTENTION,
+            {"x": value, "locations": [locations], "weights": weights},
+            {"points": counts} if is_joined else {},
+            views.cheapest(form, outputs, frame(), "result"),
+            rounding * sizes.max(),
+            levels=extents,
+        )
+
+
+def _locations(
+    total: SampleSum, points: np.ndarray, sizes: np.ndarray, frame: Frame
+) -> list[tuple[View, float]]:
+    """Each with its rounding. A Clip to the map may be the border rule, or the model's own."""
+    found: dict[tuple[ir.Value, ...], tuple[View, float]] = {}
+    for clamps in (False, True):
+        lineage = total.coordinates(points, "xy", clamps)
+        restate = functools.partial(_as_locations, sizes, lineage)
+        with contextlib.suppress(Refusal):
+            view = views.cheapest(total.form, lineage.cuts(), frame, "grid", restate)
+            found.setdefault(tuple(view.sources), (view, lineage.roots().rounding))
+    if not found:
+        raise Refusal("its grid is not 2 * location - 1, nor another known form")
+    return list(found.values())
 
 
 def _by_level(total: SampleSum, terms: np.ndarray) -> tuple[np.ndarray, list[int]]:

@@ -9,12 +9,14 @@ import numpy as np
 import onnx_ir as ir
 
 from dcnops.analysis import indexing
-from dcnops.analysis.elements import Elements
+from dcnops.analysis.elements import Elements, ranks
 from dcnops.analysis.lineage import Lineage
 from dcnops.analysis.normal import NormalForm
 from dcnops.patterns import terms
 from dcnops.patterns.regions import Region
-from dcnops.patterns.samplers import Points, Sampler
+from dcnops.patterns.samplers import Sampler
+
+_NEXT_TENSOR = 2**32  # stands for the step from one tensor to another, as from head to head
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,12 @@ class Axes:
         self.width = self._width()
         """The places in a row, if they are pixels."""
 
+    @property
+    def points(self) -> int:
+        """The most at which one GridSample reads a plane."""
+        grids = (value for value, sampler in self.samplers.items() if not sampler.is_gather)
+        return max((math.prod(self.form.shape(value)[2:]) for value in grids), default=0)
+
     def batches(self) -> Iterator[list[Digit]]:
         """A group that has coordinates of its own is like an image, so each split is an option."""
         own = [digit for digit in self.planes if digit.coordinate_stride is not None]
@@ -74,22 +82,30 @@ class Axes:
         found = self.samplers[sampler].map
         return found.extent[axis], max(found.first[axis], 0)
 
-    def _first_term(self, index: np.ndarray) -> tuple[Points, Lineage]:
-        """Also gives the lineage of its y."""
-        for block in terms.expand(self.form, self._region, index[:, None], only_first=True):
-            if block.value in self.samplers:
+    def _first_terms(self, index: np.ndarray) -> tuple[Lineage, Lineage]:
+        """The plane and the y of one sample in each of these outputs, which become the columns."""
+        owners, planes, rows, edges = [], [], [], []
+        missing = np.ones(len(index), bool)
+        for block in terms.expand(self.form, self._region, index[None], only_first=True):
+            if block.value in self.samplers and missing[block.owner].any():
                 points = self.samplers[block.value].locate(block.index)
-                if len(points.columns):
-                    edges = np.array([self.edges(block.value, 0)]).T
-                    return points, Lineage(self.form, points.y, affine=True, edges=edges)
+                new = missing[block.owner[points.columns]]
+                owners.append(block.owner[points.columns][new])
+                planes.append(points.planes[new])
+                rows.append(points.y[new])
+                edges += [self.edges(block.value, 0)] * new.sum()
+                missing[owners[-1]] = False
+            if not missing.any():
+                order = np.argsort(np.hstack(owners))
+                y = Lineage(self.form, Elements.join(rows)[order], True, np.array(edges)[order].T)
+                return Lineage(self.form, Elements.join(planes)[order]), y
         raise indexing.Irregular
 
     def _digits(self) -> Iterator[Digit]:
         """From the innermost. A digit ends with its axis, or where an index stops being even."""
         shape = self.form.shape(self._region.end)
         steps = _divisors(math.prod(shape))[:-1]
-        points, lineage = self._first_term(np.array([0, *steps]))
-        planes, coordinates = _changes(Lineage(self.form, points.planes)), _changes(lineage)
+        planes, coordinates = map(_changes, self._first_terms(np.array([0, *steps])))
         changes = dict(zip(steps, np.hstack([planes, coordinates]), strict=True))
         stride = 1
         for end in itertools.accumulate(shape[::-1], int.__mul__):
@@ -104,14 +120,15 @@ class Axes:
 
     def _width(self) -> int:
         steps = _divisors(count(self.places))
-        _, y = self._first_term(offset(self.places, np.array([0, *steps[:-1]])))
-        rows = y.roots().shift[:, 0]
+        _, y = self._first_terms(offset(self.places, np.array([0, *steps[:-1]])))
+        rows = y.roots().shift[0]
         return steps[int(np.argmax([*(abs(rows[1:] - rows[0]) > 0.5), True]))]
 
 
 def _changes(lineage: Lineage) -> np.ndarray:
-    """From the first probe to each other, in each tensor on the way: [probes - 1, tensors]."""
-    index = np.hstack([elements.index for elements in lineage.shared()])
+    """From the first column to each other, in each tensor on the way: [columns - 1, tensors]."""
+    start = lineage.start.index[0] + ranks(lineage.start.which) * _NEXT_TENSOR
+    index = np.column_stack([start, *(elements.index[0] for elements in lineage.shared())])
     return index[1:] - index[0]
 
 

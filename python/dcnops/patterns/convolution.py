@@ -19,7 +19,7 @@ NAME = "convolution"
 
 
 def applies(total: SampleSum) -> bool:
-    return bool(total.terms.weights)
+    return bool(total.terms.weights) and window.is_possible(total)
 
 
 def matches(total: SampleSum) -> Iterator[Match]:

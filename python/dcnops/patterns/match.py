@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from dcnops.analysis import check, quantised, sizes
 from dcnops.analysis.check import Noise, Trial
-from dcnops.analysis.normal import NormalForm
+from dcnops.analysis.normal import Kind, NormalForm
 from dcnops.analysis.sizes import Size, Sizer
 from dcnops.analysis.views import View
 from dcnops.errors import Refusal
@@ -46,11 +46,17 @@ class Match:
         ]
         if not all(trial.is_whole for trial in trials):
             self.test_fully()
-        replaced = check.between(NormalForm(editor.shapes), output, noises)
+        form = NormalForm(editor.shapes)
+        replaced = check.between(form, output, noises)
+        maps = (
+            form.step(value).inputs[0] for value in replaced if form.step(value).kind is Kind.SAMPLE
+        )
+        spare = [value for image in maps for value in check.between(form, image, noises)][::-1]
         reasons = []
         for border in borders:
             with Patch(editor, name) as patch:
                 sizer = Sizer(patch, [*noises, output], set(replaced))
+                sizer.fall_back_on(spare)
                 roles = self._roles(sizer, inputs, replaced)
                 node = patch.ours(self.op_type, roles, self.settings | _border(border))
                 result = self.output.restore(sizer, node.outputs[0])

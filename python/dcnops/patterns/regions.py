@@ -3,6 +3,7 @@
 import functools
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
@@ -45,6 +46,8 @@ class _Flow:
     carriers: tuple[int, ...] = ()
     """Which of its step's data are such values too."""
     contractions: int = 0
+    product: ir.Value | None = None
+    """The MatMul or Einsum that it only rearranges."""
 
 
 @dataclass(frozen=True)
@@ -103,6 +106,15 @@ class Survey:
         is_suspect = len(samplers) > 2 or not types.isdisjoint(("ReduceSum", "Einsum"))
         return Region(end, samplers, self._flows, is_private, has_gathers, is_suspect)
 
+    def unsummed(self, samplers: list[ir.Value]) -> list[list[Any]]:
+        """Among `samplers`, each set of at least four gathers at the same rounded coordinates."""
+        sets = defaultdict(list)
+        for sampler in samplers:
+            node = sampler.producer()
+            if node in self._order and is_op(node, *GATHERS) and self._first_read(sampler):
+                sets[self._origins(sampler)].append(node)
+        return [gathers for gathers in sets.values() if len(gathers) >= 4]
+
     def _visit(self, value: ir.Value) -> bool:
         """Whether `value` is linear in samples."""
         step = self._form.step(value)
@@ -120,7 +132,9 @@ class Survey:
         depth = max(part.contractions for part in parts) + (step.kind is Kind.SUM)
         if depth > _MOST_CONTRACTIONS:
             return False
-        self._flows[value] = _Flow(samplers, carriers, depth)
+        product = parts[0].product if step.kind is Kind.MOVE and not parts[1:] else None
+        product = value if step.op_type in ("MatMul", "Einsum") else product
+        self._flows[value] = _Flow(samplers, carriers, depth, product)
         joins = step.op_type in _ADDS and len(parts) > 1
         for at in carriers if joins else ():
             self._mark_unfinished(step.data[at])
@@ -128,6 +142,9 @@ class Survey:
         if (joins or is_scaled or step.kind is Kind.SUM) and not quantised.is_unscaled(value):
             for sampler in samplers:
                 self._ends[sampler].append(value)
+        elif step.op_type == "Add" and parts[0].product in self._ends[next(iter(samplers))]:
+            for ends in map(self._ends.__getitem__, samplers):  # with its bias, if that fits
+                ends.insert(ends.index(parts[0].product), value)
         # A quantised Conv may do the work of a Relu.
         return not (step.op_type == "Conv" and quantised.is_one_sided(self._form.shapes, value))
 

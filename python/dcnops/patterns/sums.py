@@ -18,9 +18,10 @@ from dcnops.graph.query import is_op
 from dcnops.patterns import terms
 from dcnops.patterns.axes import Axes, Digit, count, offset
 from dcnops.patterns.regions import Region
-from dcnops.patterns.samplers import Map
+from dcnops.patterns.samplers import Map, Unrelated
 from dcnops.patterns.terms import ONE, Block
 
+_MOST_POINTS_AT_ONE_PLACE = 49
 PLACES = slice(-1)
 """The probes of images and places. The last probe is of the second filter."""
 
@@ -87,6 +88,8 @@ class SampleSum:
         for form in forms:
             check.require_affordable(form, region.end)
         axes = [Axes(form, region, sees_copies) for form in forms]
+        if not any(each.places for each in axes) and axes[0].points > _MOST_POINTS_AT_ONE_PLACE:
+            raise Unrelated  # a whole warped map is pooled, or goes to a dense layer
         found, reasons = [], []
         for batch in axes[0].batches():
             try:
@@ -159,9 +162,12 @@ class SampleSum:
 
     @functools.cached_property
     def is_free(self) -> bool:
-        """Whether an output reads a plane at several points, which move independently."""
+        """Whether an output reads a plane at several points, which move independently of each other
+        and of the next output's."""
         roots = self.coordinates(self.leaders, "yx").roots()
-        return len(self.leaders) > 1 and roots.identity().max() == len(roots) - 1
+        places = [0, 2] if self.places[0] > 1 else [0]
+        distinct = ranks(np.tile(roots.which, len(places)), roots.index[places].ravel()).max() + 1
+        return len(self.leaders) > 1 and distinct == len(places) * len(roots)
 
     @functools.cached_property
     def has_window(self) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dcnops.analysis import views
+from dcnops.analysis.elements import Elements
 from dcnops.analysis.lineage import Cut, Lineage
 from dcnops.analysis.sizes import Size
 from dcnops.analysis.views import Frame, View
@@ -50,6 +51,11 @@ def frame(total: SampleSum, layout: str) -> Frame:
     return Frame([total.batch, rows, total.width], places, LAYOUTS[layout])
 
 
+def is_possible(total: SampleSum) -> bool:
+    """At one place, a window also describes a lookup around a given point."""
+    return max(total.places) > 1 or total.is_free or total.region.has_gathers
+
+
 def image(total: SampleSum, columns: np.ndarray, layout: str) -> View:
     """The planes of these terms, as the channels of one tensor."""
     if len({total.map(term).extent for term in _of_each_sampler(total)}) > 1:
@@ -66,9 +72,8 @@ def offsets(total: SampleSum, points: np.ndarray, layout: str, is_v3: bool) -> O
     found, places = [], frame(total, layout)
     for cut in total.coordinates(points.ravel(), "xy" if is_v3 else "yx").cuts():
         elements, tolerance = cut.elements, 4 * cut.elements.rounding
-        own = float(f"{elements.scale[0, 0]:.{3 if tolerance > 1e-4 else 6}g}")
-        for scale in {1.0, own if is_v3 and own > 0 and abs(own - 1) > tolerance else 1.0}:
-            shift = elements.shift.reshape(len(places.places), *points.shape, 2)
+        shift = elements.shift.reshape(len(places.places), *points.shape, 2)
+        for scale in _scales(elements) if is_v3 else [1.0]:
             if not (starts := _starts(total, shift[..., :: -1 if is_v3 else 1], scale, is_v3)):
                 continue
             columns = 2 * (starts.order + points.shape[1] * np.arange(len(points))[:, None])
@@ -97,11 +102,19 @@ def require_regular(total: SampleSum, points: np.ndarray, found: Offsets) -> Non
             edges = np.array(
                 [[total.map(term).extent[axis]], [max(total.map(term).first[axis], 0)]]
             )
-            root = Lineage(total.form, start.at(index), True, edges).roots()
+            root = Lineage(total.form, start.at(index), True, edges, found.view.sources).roots()
             shift = root.shift[:, 0] - everywhere[:, 1 + axis] * found.starts.window.strides[axis]
             slack = 1e-4 + 4 * found.rounding
             if np.ptp(shift) > slack or np.ptp(root.scale) > slack * abs(root.scale[0, 0]):
                 raise Refusal(_IRREGULAR)
+
+
+def _scales(coordinates: Elements) -> list[float]:
+    """DCNv3's may be that of its offsets. If a simplifier has moved that into the layer before,
+    only the gaps of the window tell it, with a dilation of up to three."""
+    gaps = np.diff(np.sort(coordinates.shift[0].reshape(-1, 2), axis=0), axis=0)
+    found = [coordinates.scale[0, 0], *gaps[gaps > 0.1].min(initial=1e9) / np.arange(1, 4)]
+    return [coordinates.tidied(scale) for scale in (*found[::-1], 1) if 0 < scale < 1e3]
 
 
 def _of_each_sampler(total: SampleSum) -> Sequence[int]:
