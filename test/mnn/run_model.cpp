@@ -63,7 +63,7 @@ int main(int argc, char** argv) {
   const std::unique_ptr<MNN::Interpreter> net(MNN::Interpreter::createFromFile(argv[1]));
   if (!net) return no_session;
   MNN::BackendConfig backend;
-  backend.types = static_cast<MNN::BackendConfig::PrecisionMode>(std::atoi(argv[3]));
+  backend.precision = static_cast<MNN::BackendConfig::PrecisionMode>(std::atoi(argv[3]));
   MNN::ScheduleConfig config;
   config.numThread = std::atoi(argv[2]);
   config.backendConfig = &backend;
