@@ -1,6 +1,6 @@
 // DCNv2 as a layer of an inference engine, here a made-up one. docs/embedding.md explains it.
 #include <cstdio>
-#include <dcnops/deform_conv.hpp>
+#include <dcnops/any.hpp>
 #include <thread>
 #include <vector>
 
@@ -29,22 +29,24 @@ struct Engine {
   std::vector<std::byte> arena{};
 };
 
-// 1. Wrap its tensors. Nothing is copied.
-template <class T>
-View<T, Layout::nchw> view(std::span<T> data, const Blob& b) {
-  return {data, {1, b.c, b.h, b.w}, {b.c * b.step, b.step, b.w, 1}};
+// 1. Wrap its tensors. Nothing is copied, and the format could as well come from the model.
+constexpr Format format{Type::float32, Layout::nchw};
+
+template <class Byte>
+AnyView<Byte> view(std::span<Byte> data, const Blob& b) {
+  return {data, format, {1, b.c, b.h, b.w}, {b.c * b.step, b.step, b.w, 1}};
 }
-auto input(const Blob& b) { return view<const float>(b.data, b); }
+AnyInput input(const Blob& b) { return view(std::as_bytes(std::span(b.data)), b); }
 
 class DcnLayer {
  public:
   // 2. Make and pack at load. The original weights are not needed afterwards.
-  Status load(const DeformConvParams& params, Weights<float> weights, std::span<const float> bias) {
-    const auto made = make_deform_conv<float, Layout::nchw>(params, weights.shape);
+  Status load(const DeformConvParams& params, const Shape& shape, const AnyWeights& weights) {
+    const auto made = make_any_deform_conv<float>(params, shape, {.input = format});
     if (!made) return made.status();
     op_ = *made;
     packed_.resize(op_.packed_bytes());
-    return op_.pack(weights.data, bias, packed_);
+    return op_.pack(weights, packed_);
   }
 
   // 3. Plan at resize: the output's shape, and the bytes to reserve in the arena.
@@ -57,12 +59,13 @@ class DcnLayer {
     const auto fork_join = [](int count, Task task) {
       Engine::parallel_for(count, task.function, task.context);
     };
-    return op_.run({input(x), input(offset), input(mask), view<float>(y.data, y)}, packed_,
-                   engine.arena, {engine.threads, fork_join});
+    return op_.run(
+        {input(x), input(offset), input(mask), view(std::as_writable_bytes(std::span(y.data)), y)},
+        packed_, engine.arena, {engine.threads, fork_join});
   }
 
  private:
-  DeformConv<float, Layout::nchw> op_;
+  AnyDeformConv op_;
   std::vector<std::byte> packed_;
 };
 
@@ -75,7 +78,9 @@ int main() {
   Engine engine;
   DcnLayer layer;
   const std::vector<float> weights(2 * 9, 1), bias{0.25F};
-  const Status loaded = layer.load({.padding = {1, 1, 1, 1}}, {weights, {1, 2, 3, 3}}, bias);
+  const Status loaded =
+      layer.load({.padding = {1, 1, 1, 1}}, {1, 2, 3, 3},
+                 {std::as_bytes(std::span(weights)), std::as_bytes(std::span(bias))});
   if (!loaded) return fail(loaded);
 
   const Blob x(2, 5, 5, 1), offset(18, 5, 5, 0.5F), mask(9, 5, 5, 1);

@@ -22,6 +22,11 @@ if(DCNOPS_BUILD_TESTS)
   target_link_libraries(dcnops_ncnn_tests PRIVATE Catch2::Catch2WithMain)
   target_compile_options(dcnops_ncnn_tests PRIVATE -O0) # for the compile time
 
+  add_program(dcnops_ncnn_threads_test without_openmp.cpp)
+  target_include_directories(dcnops_ncnn_threads_test
+                             PRIVATE ${PROJECT_SOURCE_DIR}/adapters/ncnn/include)
+  set_source_files_properties(without_openmp.cpp PROPERTIES COMPILE_OPTIONS -fno-openmp)
+
   # The recipe for any other engine checks its own output.
   add_executable(dcnops_embed_test EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/examples/embed.cpp)
   target_link_libraries(dcnops_embed_test PRIVATE dcnops_kernels Threads::Threads)

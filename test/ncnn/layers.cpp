@@ -102,6 +102,21 @@ TEST_CASE("ncnn's seven activations equal its own") {
   check_close(run(model, inputs, options), run(model, inputs, options, Layers::built_in));
 }
 
+TEST_CASE("Parameter 22 gives the core library's bits at each precision") {
+  const int precision = GENERATE(0, 1, 2);
+  const Input x(Mat(5, 3, 64)), offset(Mat(5, 3, 18), 2);
+  const Floats weights = random_floats(128 * 64 * 9);
+  Floats expected(128 * 3 * 5);
+  const DeformTensors<float, Layout::nchw> t{
+      x.nchw(), offset.nchw(), {}, {expected, {1, 128, 3, 5}}};
+  REQUIRE(deform_conv(t, {weights, {128, 64, 3, 3}}, {},
+                      {.padding = {1, 1, 1, 1}, .precision = static_cast<Precision>(precision)})
+              .ok());
+  const Model model{"dcnops.DeformConv", "0=128 1=3 4=1 6=73728 22=" + std::to_string(precision), 2,
+                    weight_file(weights, {})};
+  CHECK(run(model, {x.mat, offset.mat}, {}) == expected);
+}
+
 TEST_CASE("Groups, offset groups, borders, mask logits and Swish equal the core library") {
   const int border = GENERATE(0, 1, 2);
   ncnn::Option options = each_option();

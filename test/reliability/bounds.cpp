@@ -73,7 +73,7 @@ TEST_CASE("Nor does any narrow product", "[bounds]") {
     for_every_product([&](Isa isa, const detail::Product& product) {
       const Layer layer(dense_problem(seed++, product), placement);
       run_on(isa, layer);
-      CHECK(layer.mismatch(layer.expected()) == "");
+      check_output(layer);
     });
   }
 }

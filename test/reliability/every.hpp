@@ -85,6 +85,12 @@ inline void run_on(Isa isa, const Layer& layer, const Executor& executor = {}) {
   require_ok(prepared.run(executor));
 }
 
+inline void check_output(const Layer& layer) {
+  const std::string mismatch = layer.mismatch(layer.expected());
+  INFO(mismatch);
+  CHECK(mismatch.empty());
+}
+
 inline std::vector<std::byte> bits_of(const Tensor& tensor) {
   return {tensor.bytes().span().begin(), tensor.bytes().span().end()};
 }

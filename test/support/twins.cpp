@@ -40,18 +40,18 @@ std::array<T, 16 / sizeof(T)> lanes_of(Ints vector) {
 }
 
 /// Adds `Count` products to each lane, two at a time. `Limit` saturates each two.
-template <class Column, class Weight, int Count, int Limit>
-DCNOPS_NOINLINE Ints add_dots(Ints sum, Ints columns, Ints weights, std::array<int, 4> column_at,
-                              std::array<int, 4> weight_at) {
+template <class Column, class Weight, std::size_t Count, int Limit>
+DCNOPS_NOINLINE Ints add_dots(Ints sum, Ints columns, Ints weights,
+                              std::array<std::size_t, 4> column_at,
+                              std::array<std::size_t, 4> weight_at) {
   const auto c = lanes_of<Column>(columns);
   const auto w = lanes_of<Weight>(weights);
   auto sums = lanes_of<std::int32_t>(sum);
   for (std::size_t lane = 0; lane < 4; ++lane) {
-    const auto term = [&](int i) {
-      return std::int64_t{c[static_cast<std::size_t>(column_at[lane] * Count + i)]} *
-             w[static_cast<std::size_t>(weight_at[lane] * Count + i)];
+    const auto term = [&](std::size_t i) {
+      return std::int64_t{c[column_at[lane] * Count + i]} * w[weight_at[lane] * Count + i];
     };
-    for (int i = 0; i < Count; i += 2) {
+    for (std::size_t i = 0; i < Count; i += 2) {
       const std::int64_t pair = term(i) + term(i + 1);
       sums[lane] = static_cast<std::int32_t>(
           sums[lane] + (Limit == 0 ? pair : std::clamp<std::int64_t>(pair, -Limit - 1, Limit)));

@@ -58,7 +58,7 @@ TEST_CASE("Each narrow product agrees with the reference on random layers", "[pr
       const Layer layer(dense_problem(seed++, product));
       INFO(layer.problem.describe());
       run_on(isa, layer);
-      CHECK(layer.mismatch(layer.expected()) == "");
+      check_output(layer);
     }
   });
 }
@@ -148,7 +148,7 @@ TEST_CASE("A NaN or an infinity reaches its own pixel or output, and no other", 
         const Layer spoiled(usual(product));
         (spoiled.*tensor).set(0, 70, 0, 0, bad);
         run_on(isa, spoiled);
-        CHECK(spoiled.mismatch(spoiled.expected()) == "");
+        check_output(spoiled);
       }
     }
   });

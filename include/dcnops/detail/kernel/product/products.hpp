@@ -23,7 +23,7 @@ requires(Lanes >= 8) struct NarrowProducts<Lanes> {
   /// VNNI leaves no use for the older instructions, which also need more spare registers.
   template <int Bits>
   static constexpr Product best() noexcept {
-    constexpr bool has_vnni = Lanes == 16 ? DCNOPS_FLAG_WIDE_DOT : DCNOPS_FLAG_DOT;
+    constexpr bool has_vnni = ((DCNOPS_FLAG_WIDE_DOT * 16 + DCNOPS_FLAG_DOT * 8) & Lanes) != 0;
     constexpr Features vnni = Lanes == 16 ? avx512_vnni : avx_vnni;
     if constexpr (has_vnni && Bits == 8) {
       return Dots<Vpdpbusd, Encoding::bytes, Lanes * 3 / 2>::describe(ProductId::vpdpbusd, vnni,
