@@ -207,3 +207,35 @@ def test_internimage(name):
     assert not {"GridSample", "Softmax"} & set(op_types(converted))
     saved = np.load(GOLDEN / "internimage_io.npz")
     assert np.abs(run(converted, {"image": saved["image"]}) - saved["logits"]).max() < 1e-5
+
+
+def test_layers_that_are_added_up_stay_apart():
+    g = Graph(16)
+    declare = g.input
+    g.input = lambda name, *given: name if name in g.feeds else declare(name, *given)
+    model = g.model(g.Sum(*(Attention(g).as_grid_sample() for _ in range(3))))
+    converted = convert(model)
+    assert op_types(converted) == {"DeformableAttention": 3, "Sum": 1}
+    assert_close(run(converted, g.feeds), run(model, g.feeds))
+
+
+def test_a_model_that_needs_many_tokens_is_tried_at_a_larger_size():
+    """As D-FINE, whose queries are the best 300 tokens."""
+    g = Graph(17)
+    image = g.input("image", g.noise(1, 8, 320, 352), [1, 8, "h", "w"])
+    level = g.AveragePool(image, kernel_shape=[16, 16], strides=[16, 16])
+    best, _ = g.TopK(g.Reshape(level, [1, 8, -1]), [300], outputs=2)
+    locations = g.Sigmoid(g.Reshape(g.Transpose(best, perm=[0, 2, 1]), [1, 300, 4, 2]))
+    samples = g.GridSample(level, g.Sub(g.Mul(locations, 2.0), 1.0))
+    weights = g.input("weights", g.noise(1, 1, 300, 4))
+    model = g.model(g.ReduceSum(g.Mul(samples, weights), [3], keepdims=0))
+    converted = convert(model)
+    assert [node.op_type for node in our_nodes(converted)] == ["DeformableAttention"]
+    assert_close(run(converted, g.feeds), run(model, g.feeds))
+
+
+def test_gathers_that_are_never_summed_are_reported():
+    layer = Convolution(g := Graph(12))
+    model = g.model(layer.as_gathers())
+    next(node for node in model.graph.node if node.op_type == "Sum").op_type = "Max"
+    assert_left_alone(model, "its gathers are not weighted and summed")
