@@ -6,11 +6,13 @@ kind of layer then reads its settings from those terms. A match is kept only if 
 same numbers as the graph that it replaces.
 """
 
+import itertools
 from collections.abc import Sequence
 from types import ModuleType
 
 import onnx_ir as ir
 
+from dcnops.graph import nodes
 from dcnops.graph.editor import Editor, Site
 from dcnops.graph.query import name_of
 from dcnops.patterns import aggregation, attention, convolution, lone
@@ -43,7 +45,8 @@ def fuse_gathers(editor: Editor) -> None:
 def _fuse(editor: Editor, kinds: Sequence[ModuleType], only_gathers: bool) -> list[ir.Value]:
     """Returns the samplers that are in no layer, whether fused or missed."""
     graphs = {graph: possible_samplers(graph) for graph in editor.model.graphs()}
-    editor.shapes.settle([node.outputs[0] for found in graphs.values() for node in found])
+    ours = (node for node in editor.graph.all_nodes() if nodes.is_ours(node) and node.outputs)
+    editor.shapes.settle([node.outputs[0] for node in itertools.chain(ours, *graphs.values())])
     free = []
     for graph in (graph for graph, found in graphs.items() if found):
         survey, taken = Survey(graph, editor.shapes), set[ir.Value]()

@@ -34,7 +34,9 @@ def require_opset(graph: ir.Graph, opset: int) -> None:
 
 
 def lower(editor: Editor) -> None:
-    for node in filter(nodes.is_ours, live_nodes(editor.graph)):
+    ours = list(filter(nodes.is_ours, live_nodes(editor.graph)))
+    editor.shapes.settle([node.outputs[0] for node in ours])
+    for node in (node for node in ours if node.graph is not None):
         patch = Patch(editor, name_of(node))
         try:
             patch.commit(node.outputs[0], _lower(patch, node))

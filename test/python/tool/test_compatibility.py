@@ -17,6 +17,7 @@ FOLDER = Path(__file__).parent / "converted"
 WITH_BODIES = ["forms_opset11", "forms_opset19"]
 NAMES = [
     "attention",
+    "attention_from_offsets",
     "attention_points",
     "convolution_nhwc",
     "dcnv2_clamp_inside",
@@ -24,6 +25,7 @@ NAMES = [
     "dcnv2_packed",
     "dcnv3",
     "dcnv4_nchw",
+    "sample",
     "swish",
     *WITH_BODIES,
 ]

@@ -6,7 +6,16 @@ import onnx
 import pytest
 from dcnops.analysis import check
 
-from .building import Graph, assert_close, convert, op_types, our_nodes, run, settings
+from .building import (
+    Graph,
+    assert_close,
+    assert_computes,
+    convert,
+    op_types,
+    our_nodes,
+    run,
+    settings,
+)
 from .layers import Aggregation, Attention, Convolution, changing
 
 EXPORTS = Path(__file__).parent / "exports"
@@ -229,9 +238,8 @@ def test_a_model_that_needs_many_tokens_is_tried_at_a_larger_size():
     samples = g.GridSample(level, g.Sub(g.Mul(locations, 2.0), 1.0))
     weights = g.input("weights", g.noise(1, 1, 300, 4))
     model = g.model(g.ReduceSum(g.Mul(samples, weights), [3], keepdims=0))
-    converted = convert(model)
+    converted = assert_computes(model, g.feeds, run(model, g.feeds))
     assert [node.op_type for node in our_nodes(converted)] == ["DeformableAttention"]
-    assert_close(run(converted, g.feeds), run(model, g.feeds))
 
 
 def test_gathers_that_are_never_summed_are_reported():

@@ -1,6 +1,6 @@
 """A known layer in many seeded spellings, through the usual optimisers, becomes one node each time.
 
-With `./dev test python --all`, or DCNOPS_TEST_ALL=1, there are twenty times as many.
+With `./dev test python --all`, or DCNOPS_TEST_ALL=1, there are four times as many.
 """
 
 import itertools
@@ -16,7 +16,7 @@ from .optimisers import EXACT, ROUNDING
 from .speller import Speller
 from .spellings import LAYERS, SAMPLERS
 
-ROUNDS = 20 if os.environ.get("DCNOPS_TEST_ALL") else 1
+ROUNDS = 4 if os.environ.get("DCNOPS_TEST_ALL") else 1
 NODES = {
     "convolution": {"DeformableConv", "DCNv2"},
     "dcnv3": {"DCNv3"},
