@@ -1,4 +1,4 @@
-"""Prints the tables of docs/openvino.md: whole models, and single convolutions."""
+"""Prints the tables of docs/openvino.md: whole models, and single layers."""
 
 import argparse
 import tempfile
@@ -8,6 +8,7 @@ from pathlib import Path
 from unittest import mock
 
 import dcnops.openvino
+import numpy as np
 import onnx
 import openvino as ov
 import torch
@@ -41,6 +42,7 @@ LAYERS = [
     *((16, 160, 1, 1), (64, 20, 1, 1), (64, 80, 1, 1), (128, 40, 1, 1), (256, 20, 1, 1)),
     *((256, 64, 1, 1), (512, 16, 1, 1), (1024, 8, 1, 1), (64, 64, 1, 8), (256, 28, 32, 1)),
 ]
+SAMPLES = [(16, 16), (1, 256), (3, 512), (8, 64), (32, 128), (256, 20)]
 
 
 def layer(channels, side, groups, offset_groups):
@@ -56,6 +58,16 @@ def layer(channels, side, groups, offset_groups):
     ]
     weights["to_y"] = normal(16, channels, 1, 1)
     return model_of(nodes, {"x": (1, 16, side, side)}, weights), normal(1, 16, side, side)
+
+
+def warp(channels, side):
+    """Each pixel moves by about two."""
+    grid = np.stack(np.meshgrid(*[np.linspace(-1, 1, side, dtype=np.float32)] * 2), -1)
+    moved = {"grid": grid + normal(1, side, side, 2, scale=4 / side)}
+    x = normal(1, channels, side, side)
+    return model_of(
+        [helper.make_node("GridSample", ["x", "grid"], ["y"])], {"x": x.shape}, moved
+    ), x
 
 
 def row(title, model, image, options):
@@ -91,10 +103,12 @@ def main():
             image = entry.export(path := Path(folder, "model.onnx"))["image"]
             model = onnx.load(path)
         row(entry.title, model, image, options)
-    with mock.patch("dcnops.openvino._built_in.is_as_fast", return_value=False):
+    with mock.patch("dcnops.openvino._built_in.as_fast", return_value=None):
         for sizes in LAYERS if "layers" in options.only else ():
             title = "{0} channels, {1}x{1}, {2} groups, {3} offset groups".format(*sizes)
             row(title, *layer(*sizes), options)
+        for sizes in SAMPLES if "layers" in options.only else ():
+            row("GridSample, {0} channels, {1}x{1}".format(*sizes), *warp(*sizes), options)
 
 
 if __name__ == "__main__":

@@ -70,7 +70,31 @@ def test_float32_is_the_default_unless_the_config_chooses():
         assert compile_model(network(), config).get_property(key) == stock.get_property(key)
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="OpenVINO's is fast on x86-64 alone")
+on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="they are fast on x86-64 alone")
+
+
+@on_x86
+@pytest.mark.parametrize(
+    ("channels", "size", "attributes", "stays"),
+    [
+        (3, 200, {}, True),
+        (3, 20, {"border": "clamp", "align_corners": 1}, True),
+        (8, 5, {}, True),
+        (8, 100, {}, False),
+        (3, 20, {"border": "clamp_inside"}, False),
+        (3, 20, {"layout": "nhwc"}, False),
+    ],
+)
+def test_openvinos_sampling_stays_where_it_is_as_fast(channels, size, attributes, stays):
+    feeds = {"x": normal(2, channels, 6, 7), "grid": normal(2, size, size, 2)}
+    shapes = {name: array.shape for name, array in feeds.items()}
+    model = model_of([ours("Sample", list(feeds), **attributes)], shapes)
+    compiled = compile_model(model)
+    assert (count(compiled, "GridSample"), count(compiled)) == (stays, not stays)
+    assert_close(compiled(feeds)[0], reference(model)(feeds))
+
+
+@on_x86
 @pytest.mark.parametrize(
     ("kind", "channels", "size", "attributes", "stays"),
     [

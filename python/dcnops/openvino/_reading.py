@@ -44,8 +44,6 @@ def _translate(
         return _built_in.activation(kind, inputs[0], settings)
     layer = plain(node.name or node.output[0])
     description = {"layer": layer, "kind": kind, "attributes": write_attributes(node)}
-    if kind in nodes.CONVOLUTIONS:
-        output = Runner(inputs, **description).output_shape(inputs)
-        if _built_in.is_as_fast(inputs[0].get_partial_shape(), output, settings):
-            return _built_in.convolution(kind, inputs, settings, layer)
-    return operation(inputs, description)
+    output = Runner(inputs, **description).output_shape(inputs)
+    built_in = _built_in.as_fast(kind, inputs, output, settings, layer)
+    return operation(inputs, description) if built_in is None else built_in
