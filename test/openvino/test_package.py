@@ -110,6 +110,7 @@ def test_openvinos_sampling_stays_where_it_is_as_fast(channels, size, attributes
         ("DCNv2", 8, 7, {"activation": "mish"}, False),
         ("DCNv2", 8, 7, {"offset_group": 2}, False),
         ("DCNv2", 8, 7, {"group": 2}, False),
+        ("DCNv2", 8, 7, {"precision": "full"}, True),
     ],
 )
 def test_openvinos_convolution_stays_where_it_is_as_fast(kind, channels, size, attributes, stays):

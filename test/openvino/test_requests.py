@@ -128,3 +128,10 @@ def test_an_unbounded_clip_keeps_its_infinity(compile_model):
     node = ours("DCNv4", ["x", "v4"], kernel_size=3, pad=1, **clip)
     model = model_of([node], {name: array.shape for name, array in FEEDS.items()})
     assert_close(compile_model(model)(FEEDS)[0], reference(model)(FEEDS))
+
+
+def test_a_reduced_precision_is_that_of_onnx_runtime(compile_model):
+    model, x = dcnops.convert(network(outputs=32), precision="bits8"), normal(1, 8, 9, 11)
+    (expected,) = dcnops.InferenceSession(model).run(None, {"x": x})
+    assert np.abs(expected - reference(model)({"x": x})).max() > 1e-3 * np.ptp(expected)
+    assert_close(compile_model(model)(x)[0], expected, 3e-4)
