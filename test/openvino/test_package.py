@@ -98,7 +98,7 @@ def test_openvinos_sampling_stays_where_it_is_as_fast(channels, size, attributes
 @pytest.mark.parametrize(
     ("kind", "channels", "size", "attributes", "stays"),
     [
-        ("DCNv2", 256, 17, {}, True),
+        ("DCNv2", 128, 17, {}, True),
         ("DCNv2", 64, 17, {}, False),
         ("DCNv2", 640, 4, {}, False),
         ("DCNv2", 8, 7, {"mask_logits": 1, "activation": "relu"}, True),

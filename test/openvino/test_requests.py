@@ -130,8 +130,12 @@ def test_an_unbounded_clip_keeps_its_infinity(compile_model):
     assert_close(compile_model(model)(FEEDS)[0], reference(model)(FEEDS))
 
 
-def test_a_reduced_precision_is_that_of_onnx_runtime(compile_model):
-    model, x = dcnops.convert(network(outputs=32), precision="bits8"), normal(1, 8, 9, 11)
-    (expected,) = dcnops.InferenceSession(model).run(None, {"x": x})
-    assert np.abs(expected - reference(model)({"x": x})).max() > 1e-3 * np.ptp(expected)
-    assert_close(compile_model(model)(x)[0], expected, 3e-4)
+def test_a_reduced_precision_gives_what_onnx_runtime_gives(compile_model):
+    feeds = {"x": normal(1, 64, 9, 11), "offset": normal(1, 18, 9, 11)}
+    node = ours("DeformableConv", [*feeds, "W"], pads=[1] * 4, precision="bits8")
+    shapes = {name: array.shape for name, array in feeds.items()}
+    model = model_of([node], shapes, {"W": normal(64, 64, 3, 3)})
+    (expected,) = dcnops.InferenceSession(model).run(None, feeds)
+    if np.abs(expected - reference(model)(feeds)).max() < 1e-4 * np.ptp(expected):
+        pytest.skip("this CPU has no reduced product")
+    assert_close(compile_model(model)(feeds)[0], expected)

@@ -14,7 +14,7 @@ from dcnops.graph import nodes
 # Its DeformableConvolution and GridSample have been measured on x86-64 alone.
 _HAS_FAST_SAMPLING = platform.machine().lower() in ("x86_64", "amd64")
 # Ours samples faster, which stops mattering on a wide layer until its weights outgrow the caches.
-_WIDE_CHANNELS, _MAX_CHANNELS = 256, 512
+_WIDE_CHANNELS, _MAX_CHANNELS = 128, 512
 # Ours puts channels in a vector's lanes, and its GridSample pixels.
 _FEW_CHANNELS = 4
 # On this little work, the call into Python costs more than ours gains.
