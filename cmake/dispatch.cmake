@@ -62,7 +62,11 @@ function(dcnops_enable_dispatch target)
   foreach(feature IN LISTS features)
     list(POP_FRONT ${feature} isa flag)
     check_cxx_compiler_flag(${flag} DCNOPS_HAS_${feature})
-    if(NOT DCNOPS_HAS_${feature})
+    if(feature STREQUAL avx_vnni) # a compiler may be newer than its assembler
+      check_cxx_source_compiles([[void f() { __asm__("{vex} vpdpbusd %ymm0, %ymm0, %ymm0"); }]]
+                                DCNOPS_ASSEMBLES_AVX_VNNI)
+    endif()
+    if(NOT DCNOPS_HAS_${feature} OR (feature STREQUAL avx_vnni AND NOT DCNOPS_ASSEMBLES_AVX_VNNI))
       set(flag)
     endif()
     _dcnops_add_kernels(

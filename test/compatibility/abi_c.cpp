@@ -36,7 +36,7 @@ struct Attention {
 
 struct Sample {
   size_t size = sizeof(Sample);
-  int32_t coordinates = 2;
+  int32_t coordinates = 2, reserved = 0;
 };
 
 struct Tensor {

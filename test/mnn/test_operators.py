@@ -73,6 +73,13 @@ def test_both_layouts(tmp_path, op_type, layout):
         check_node(tmp_path, op_type, inputs, ["w"], layout=layout, pads=[1] * 4)
 
 
+def test_dcnv3_may_give_half_of_a_pair(tmp_path):
+    inputs = {"x": normal(1, 5, 6, 4), "offset": normal(1, 5, 2, 18), "mask": normal(1, 5, 2, 9)}
+    window = {"kernel_h": 3, "kernel_w": 3, "pad_h": 1, "stride_w": 2}
+    path = to_mnn(one_node("DCNv3", inputs, group_channels=0, **window), tmp_path)
+    check(one_node("DCNv3", inputs, pad_w=0, stride_h=1, **window), path, inputs)
+
+
 def test_weights_that_are_inputs_are_packed_on_each_run(tmp_path):
     model = one_node("DCNv2", conv_inputs(), pads=[1] * 4)
     check(model, to_mnn(model, tmp_path), conv_inputs(), conv_inputs())

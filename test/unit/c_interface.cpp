@@ -82,7 +82,7 @@ struct CLayer {
     const std::optional<float> box_scale = p.attention_params().box_scale;
     const dcnops_attention_params attention{sizeof attention, p.groups, p.logits,
                                             pointer(box_scale)};
-    const dcnops_sample_params sample{sizeof sample, static_cast<int>(p.coordinates)};
+    const dcnops_sample_params sample{sizeof sample, static_cast<int>(p.coordinates), 0};
     switch (p.op) {
       case Op::conv: return dcnops_create_deform_conv(&conv, &options, made, &error);
       case Op::v3: return dcnops_create_dcn_v3(&v3, &options, made, &error);

@@ -133,14 +133,17 @@ TEST_CASE("A NaN or an infinity reaches its own pixel or output, and no other", 
   for_every_product([](Isa isa, const Product& product) {
     for (const float bad : {nan, -nan, inf, -inf}) {
       const Layer layer(usual(product));
+      layer.input.fill([] { return 1.0F; });
       run_on(isa, layer);
       const std::vector<float> before = layer.output.values();
       layer.mask.set(0, 4, 1, 2, bad);
+      // Inside the map and off its pixels, an infinite factor meets no 0 and stays infinite.
+      for (const Index channel : {8, 9}) layer.offset.set(0, channel, 1, 2, 0.5F);
       run_on(isa, layer);
       const std::vector<float> after = layer.output.values();
       int wrong = 0;
       for (std::size_t i = 0; i < after.size(); ++i) {
-        wrong += (i % 15 == 7 ? std::isfinite(after[i]) : after[i] != before[i]) ? 1 : 0;
+        wrong += (i % 15 == 7 ? !std::isnan(after[i]) : after[i] != before[i]) ? 1 : 0;
       }
       CHECK(wrong == 0);
 

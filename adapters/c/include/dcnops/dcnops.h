@@ -149,6 +149,7 @@ typedef struct dcnops_attention_params {
 typedef struct dcnops_sample_params {
   size_t size;
   int32_t coordinates;
+  int32_t reserved; /* 0. As padding, it would let a later member leave the size as it is */
 } dcnops_sample_params;
 
 /* clang-format off */
@@ -159,7 +160,7 @@ typedef struct dcnops_sample_params {
 #define DCNOPS_DCN_V3_PARAMS_INIT \
   {sizeof(dcnops_dcn_v3_params), {3, 3}, {1, 1}, {0}, {1, 1}, 1, 1, 0, 0, 0, NULL, NULL}
 #define DCNOPS_ATTENTION_PARAMS_INIT {sizeof(dcnops_attention_params), 1, 0, NULL}
-#define DCNOPS_SAMPLE_PARAMS_INIT {sizeof(dcnops_sample_params), DCNOPS_PIXEL}
+#define DCNOPS_SAMPLE_PARAMS_INIT {sizeof(dcnops_sample_params), DCNOPS_PIXEL, 0}
 /* clang-format on */
 
 DCNOPS_API dcnops_status dcnops_create_deform_conv(const dcnops_conv_params* params,

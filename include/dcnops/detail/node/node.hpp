@@ -23,10 +23,23 @@ struct Operators {
   decltype(&any_hard_swish<float>) hard_swish;
 };
 
+/// Through lambdas of this namespace: taking the makers' own addresses would leave copies of them
+/// that files with other flags share.
 template <Scalar... Ts>
 inline constexpr Operators operators_for{
-    make_any_deform_conv<Ts...>, make_any_dcn_v3<Ts...>, make_any_deform_attention<Ts...>,
-    make_any_sample<Ts...>,      any_swish<Ts...>,       any_hard_swish<Ts...>};
+    [](const DeformConvParams& p, const Shape& weights, const Options& o) noexcept {
+      return make_any_deform_conv<Ts...>(p, weights, o);
+    },
+    [](const DcnV3Params& p, const Options& o) noexcept { return make_any_dcn_v3<Ts...>(p, o); },
+    [](const DeformAttentionParams& p, const Options& o) noexcept {
+      return make_any_deform_attention<Ts...>(p, o);
+    },
+    [](const SampleParams& p, const Options& o) noexcept { return make_any_sample<Ts...>(p, o); },
+    [](Type type, auto x, auto y, float alpha, const Executor& executor, Isa isa) noexcept {
+      return any_swish<Ts...>(type, x, y, alpha, executor, isa);
+    },
+    [](Type type, auto x, auto y, float alpha, float beta, const Executor& executor,
+       Isa isa) noexcept { return any_hard_swish<Ts...>(type, x, y, alpha, beta, executor, isa); }};
 
 /// One run. The tensors have the shapes that were bound.
 struct Run {

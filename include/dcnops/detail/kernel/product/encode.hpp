@@ -128,6 +128,7 @@ DCNOPS_INLINE RowScale scale_by_norm(const FloatRow<Width>& row, const float* fa
   if (total < 0x1p-80F || total > 0x1p120F) [[unlikely]] {
     const float unit = total < 1 ? 0x1p80F : 0x1p-80F;
     step = at_least(extreme_norm(row, unit) * (1 / row_norm(E)) / unit, 0x1p-126F);
+    step += step - step;  // an infinite one would give infinities of any sign
   }
   return {step, 0};
 }
