@@ -58,15 +58,14 @@ function(dcnops_enable_dispatch target)
   set(dotprod neon -march=armv8.2-a+dotprod)
   set(i8mm neon -march=armv8.2-a+i8mm)
   set(fp16 neon -march=armv8.2-a+fp16)
+  # A compiler may be newer than its assembler.
+  check_cxx_source_compiles([[void f() { __asm__("{vex} vpdpbusd %ymm0, %ymm0, %ymm0"); }]]
+                            DCNOPS_ASSEMBLES_AVX_VNNI)
   include(CheckCXXCompilerFlag)
   foreach(feature IN LISTS features)
     list(POP_FRONT ${feature} isa flag)
     check_cxx_compiler_flag(${flag} DCNOPS_HAS_${feature})
-    if(feature STREQUAL avx_vnni) # a compiler may be newer than its assembler
-      check_cxx_source_compiles([[void f() { __asm__("{vex} vpdpbusd %ymm0, %ymm0, %ymm0"); }]]
-                                DCNOPS_ASSEMBLES_AVX_VNNI)
-    endif()
-    if(NOT DCNOPS_HAS_${feature} OR (feature STREQUAL avx_vnni AND NOT DCNOPS_ASSEMBLES_AVX_VNNI))
+    if(NOT DCNOPS_HAS_${feature} OR (flag STREQUAL "-mavxvnni" AND NOT DCNOPS_ASSEMBLES_AVX_VNNI))
       set(flag)
     endif()
     _dcnops_add_kernels(
