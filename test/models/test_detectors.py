@@ -1,10 +1,9 @@
 """The attention of transformers' models is replaced, however the file was prepared.
 
-By default two exports are tested. With DCNOPS_TEST_ALL=1, every model is, static and dynamic.
+By default two exports are tested. With --all, every model is, static and dynamic.
 """
 
 import itertools
-import os
 import warnings
 
 import dcnops
@@ -15,8 +14,11 @@ from detectors import DETECTORS
 from onnxruntime.transformers.float16 import convert_float_to_float16
 from support import our_nodes, relative_error, run
 
-EVERY = list(itertools.product(DETECTORS, [False, True]))
-EXPORTS = EVERY if os.environ.get("DCNOPS_TEST_ALL") else [("mask2former", False), ("d_fine", True)]
+QUICK = {("mask2former", False), ("d_fine", True)}
+EXPORTS = [
+    pytest.param(*export, marks=() if export in QUICK else pytest.mark.exhaustive)
+    for export in itertools.product(DETECTORS, [False, True])
+]
 
 
 def in_half(model):
