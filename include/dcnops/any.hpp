@@ -20,7 +20,9 @@ namespace dcnops {
 
 class AnyDeformConv : public detail::Operator<detail::ConvSpec> {
  public:
-  using Operator::Operator;
+  DCNOPS_INLINE constexpr AnyDeformConv() noexcept = default;
+  DCNOPS_INLINE constexpr explicit AnyDeformConv(const detail::ConvSpec& spec) noexcept
+      : Operator(spec) {}
 
   /// The precision of the product that it chose, within what its params allow.
   [[nodiscard]] DCNOPS_INLINE Precision precision() const noexcept {
@@ -58,7 +60,8 @@ class AnyDeformConv : public detail::Operator<detail::ConvSpec> {
 /// DCNv4 differs from DCNv3 only in how its tensors are packed, so this runs both.
 class AnyDcnV3 : public detail::Operator<detail::V3Spec> {
  public:
-  using Operator::Operator;
+  DCNOPS_INLINE constexpr AnyDcnV3() noexcept = default;
+  DCNOPS_INLINE constexpr explicit AnyDcnV3(const detail::V3Spec& spec) noexcept : Operator(spec) {}
 
   DCNOPS_INLINE Result<Plan> plan(const Shape& input, int tasks = 1) const noexcept {
     return detail::plan(detail::route(spec_, input), tasks);
@@ -77,7 +80,9 @@ class AnyDcnV3 : public detail::Operator<detail::V3Spec> {
 
 class AnyDeformAttention : public detail::Operator<detail::AttentionSpec> {
  public:
-  using Operator::Operator;
+  DCNOPS_INLINE constexpr AnyDeformAttention() noexcept = default;
+  DCNOPS_INLINE constexpr explicit AnyDeformAttention(const detail::AttentionSpec& spec) noexcept
+      : Operator(spec) {}
 
   /// It does not depend on the levels or their points.
   DCNOPS_INLINE Result<SequencePlan> plan(const SequenceShape& value, std::int64_t queries,
@@ -93,7 +98,9 @@ class AnyDeformAttention : public detail::Operator<detail::AttentionSpec> {
 
 class AnySample : public detail::Operator<detail::SampleSpec> {
  public:
-  using Operator::Operator;
+  DCNOPS_INLINE constexpr AnySample() noexcept = default;
+  DCNOPS_INLINE constexpr explicit AnySample(const detail::SampleSpec& spec) noexcept
+      : Operator(spec) {}
 
   DCNOPS_INLINE Result<Plan> plan(const Shape& input, Size2 grid, int tasks = 1) const noexcept {
     return detail::plan(detail::route(spec_, input, grid), tasks);

@@ -12,7 +12,8 @@ namespace dcnops {
 template <Scalar T, Layout L>
 class DcnV3 : public AnyDcnV3 {
  public:
-  using AnyDcnV3::AnyDcnV3;
+  DCNOPS_INLINE constexpr DcnV3() noexcept = default;
+  DCNOPS_INLINE constexpr explicit DcnV3(const detail::V3Spec& spec) noexcept : AnyDcnV3(spec) {}
 
   template <OffsetFor<T> OffsetT = T>
   DCNOPS_INLINE Status run(const DeformTensors<T, L, OffsetT>& tensors,

@@ -13,7 +13,9 @@ namespace dcnops {
 template <Scalar T>
 class DeformAttention : public AnyDeformAttention {
  public:
-  using AnyDeformAttention::AnyDeformAttention;
+  DCNOPS_INLINE constexpr DeformAttention() noexcept = default;
+  DCNOPS_INLINE constexpr explicit DeformAttention(const detail::AttentionSpec& spec) noexcept
+      : AnyDeformAttention(spec) {}
 
   template <OffsetFor<T> OffsetT = T>
   DCNOPS_INLINE Status run(const AttentionTensors<T, OffsetT>& tensors,

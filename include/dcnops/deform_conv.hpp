@@ -13,7 +13,9 @@ namespace dcnops {
 template <Scalar T, Layout L>
 class DeformConv : public AnyDeformConv {
  public:
-  using AnyDeformConv::AnyDeformConv;
+  DCNOPS_INLINE constexpr DeformConv() noexcept = default;
+  DCNOPS_INLINE constexpr explicit DeformConv(const detail::ConvSpec& spec) noexcept
+      : AnyDeformConv(spec) {}
 
   /// The bias may be empty.
   DCNOPS_INLINE Status pack(std::span<const float> weights, std::span<const float> bias,

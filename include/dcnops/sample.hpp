@@ -12,7 +12,9 @@ namespace dcnops {
 template <Scalar T, Layout L>
 class Sample : public AnySample {
  public:
-  using AnySample::AnySample;
+  DCNOPS_INLINE constexpr Sample() noexcept = default;
+  DCNOPS_INLINE constexpr explicit Sample(const detail::SampleSpec& spec) noexcept
+      : AnySample(spec) {}
 
   template <OffsetFor<T> OffsetT = T>
   DCNOPS_INLINE Status run(const SampleTensors<T, L, OffsetT>& tensors,

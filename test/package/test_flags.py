@@ -51,6 +51,11 @@ def test_no_warnings_from_the_optimiser(compiler, isa, tmp_path):
     assert run(*COMPILERS[compiler], *flags, "-S", GUEST / "everything.cpp", cwd=tmp_path) == ""
 
 
+def weak_functions(path):
+    lines = run("nm", "--portability", path).splitlines()
+    return {name for name, kind, *_ in map(str.split, lines) if kind == "W"}
+
+
 @needs_avx2
 @pytest.mark.parametrize(
     ("compiler", "level"),
@@ -61,6 +66,8 @@ def test_units_with_different_flags_link_together(compiler, level, tmp_path):
     for unit, isa in (("wide", "avx2"), ("baseline", "sse2")):
         source = GUEST / "mixed_flags_unit.cpp"
         run(*command, *ISAS[isa], f"-DUNIT={unit}", "-c", source, "-o", f"{unit}.o", cwd=tmp_path)
+    shared = weak_functions(tmp_path / "wide.o") & weak_functions(tmp_path / "baseline.o")
+    assert not [name for name in shared if name.startswith(("_ZN6dcnops", "_ZNK6dcnops"))]
     # The linker keeps the first copy of a shared function, so the wide one goes first.
     run(*command, "wide.o", "baseline.o", GUEST / "mixed_flags_main.cpp", cwd=tmp_path)
     assert run(tmp_path / "a.out") == "sse2\navx2\n"

@@ -8,6 +8,7 @@
 
 namespace dcnops::detail {
 
+/// Heirs spell out both constructors, since implicit and inherited ones cannot be DCNOPS_INLINE.
 template <class Spec>
 class Operator {
  public:

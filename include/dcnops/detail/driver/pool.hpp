@@ -28,6 +28,9 @@ using Thread = std::thread;
 
 struct PoolState {
   struct Bed {
+    DCNOPS_INLINE Bed() noexcept = default;
+    DCNOPS_INLINE ~Bed() = default;
+
     std::mutex mutex;
     std::condition_variable wake;
   };
@@ -41,9 +44,9 @@ struct PoolState {
   std::atomic<int> unclaimed{0}, unfinished{0}, sleepers{0};
   std::atomic<bool> busy{false}, stopping{false};
   long process = 0;  // that has the threads
+  // `stop_pool` destroys it, unless that would wait for sleepers that a fork left behind.
   union {
-    Bed bed;  // `stop_pool` destroys it, unless that would wait for sleepers that a fork left
-              // behind
+    Bed bed;
   };
 };
 
