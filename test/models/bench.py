@@ -10,7 +10,7 @@ from pathlib import Path
 
 import dcnops
 import onnxruntime
-from catalogue import MODELS
+from catalogue import TIMED
 from dcnops import running
 
 TURN_SECONDS = 0.05  # Enough calls of a small model to refill the caches after the other's turn.
@@ -82,7 +82,7 @@ def main():
     length = parser.add_mutually_exclusive_group()
     length.add_argument("--seconds", type=float, default=20, help="for each model; 20 by default")
     length.add_argument("--runs", type=count, help="this many turns for each side")
-    parser.add_argument("--only", nargs="+", choices=MODELS, default=[*MODELS])
+    parser.add_argument("--only", nargs="+", choices=TIMED, default=[*TIMED])
     options = parser.parse_args()
 
     print(f"ONNX Runtime {onnxruntime.__version__}, threads: {options.threads}\n")
@@ -90,7 +90,7 @@ def main():
     print("|---|---:|---:|---:|---:|---:|")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
-        for entry in map(MODELS.get, options.only):
+        for entry in map(TIMED.get, options.only):
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # The exporter's, about tracing.
                 image = entry.export(path)["image"]

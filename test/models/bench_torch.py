@@ -27,20 +27,13 @@ def neck():
     return nn.Sequential(*(nn.Sequential(each, nn.BatchNorm2d(64), nn.ReLU()) for each in layers))
 
 
-def deformable_detr():
-    from transformers import DeformableDetrConfig, DeformableDetrForObjectDetection, ResNetConfig
-
-    backbone = ResNetConfig(out_features=["stage2", "stage3", "stage4"])
-    return DeformableDetrForObjectDetection(DeformableDetrConfig(backbone_config=backbone))
-
-
 MODELS = {
     "resnet50": ("ResNet-50, DCNv2, 320x512", networks.ResNet50, (1, 3, 320, 512)),
     "neck": ("Neck of four 64-channel DCNv2 layers, 128x128", neck, (1, 64, 128, 128)),
     "yolo11n": ("YOLO11n, DCNv2, 640x640", networks.yolo_dcn_v2, (1, 3, 640, 640)),
     "deformable_detr": (
         "transformers' Deformable DETR, 640x640",
-        deformable_detr,
+        networks.DeformableDetr,
         (1, 3, 640, 640),
     ),
 }

@@ -97,3 +97,9 @@ MODELS = {
         "BiRefNet-style block", 4, networks.BiRefNetBlock, (1, 64, 64, 64), ("y",), _as_gathers
     ),
 }
+# With one that takes too long to test at its full size.
+TIMED = MODELS | {
+    "deformable_detr": Built(
+        "Deformable DETR-R50", 12, networks.DeformableDetr, _AT_640, ("boxes", "logits")
+    ),
+}

@@ -45,6 +45,23 @@ class ResNet50(nn.Module):
         return c3, c4, self.c5(c4)
 
 
+class DeformableDetr(nn.Module):
+    def __init__(self):
+        super().__init__()
+        from transformers import (
+            DeformableDetrConfig,
+            DeformableDetrForObjectDetection,
+            ResNetConfig,
+        )
+
+        config = DeformableDetrConfig(backbone_config=ResNetConfig(out_indices=[2, 3, 4]))
+        self.net = DeformableDetrForObjectDetection(config)
+
+    def forward(self, image):
+        outputs = self.net(image)
+        return outputs.pred_boxes, outputs.logits
+
+
 class RtDetr(nn.Module):
     """RT-DETR-R18. Each query's row holds its box and then its class scores."""
 

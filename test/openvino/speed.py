@@ -11,31 +11,13 @@ import dcnops.openvino
 import numpy as np
 import onnx
 import openvino as ov
-import torch
-from catalogue import MODELS, Built
+from catalogue import TIMED
 from node_models import model_of, normal
 from onnx import helper
 from routes import by_extension
 
 from bench import fastest_in_turns
 
-
-class DeformableDetr(torch.nn.Module):
-    def __init__(self):
-        super().__init__()
-        import transformers
-
-        backbone = transformers.ResNetConfig(out_indices=[2, 3, 4])
-        config = transformers.DeformableDetrConfig(backbone_config=backbone)
-        self.net = transformers.DeformableDetrForObjectDetection(config)
-
-    def forward(self, image):
-        outputs = self.net(image)
-        return outputs.pred_boxes, outputs.logits
-
-
-_DETR = Built("Deformable DETR-R50", 12, DeformableDetr, (1, 3, 640, 640), ("boxes", "logits"))
-WHOLE = {"deformable_detr": _DETR, **MODELS}
 # Channels, the side of the map, groups and offset groups.
 LAYERS = [
     *((channels, 10, 1, 1) for channels in (32, 64)),
@@ -92,12 +74,12 @@ def main():
     parser = argparse.ArgumentParser(prog="./dev test openvino --bench", description=__doc__)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=10, help="for each row; 10 by default")
-    parser.add_argument("--only", nargs="+", choices=[*WHOLE, "layers"], default=[*WHOLE, "layers"])
+    parser.add_argument("--only", nargs="+", choices=[*TIMED, "layers"], default=[*TIMED, "layers"])
     options = parser.parse_args()
 
     print(f"OpenVINO {ov.__version__}, threads: {options.threads}\n")
     print("| | Stock, ms | `compile_model`, ms | Extension, ms |\n|---|---:|---:|---:|")
-    for entry in filter(None, map(WHOLE.get, options.only)):
+    for entry in filter(None, map(TIMED.get, options.only)):
         with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # The exporter's, about tracing.
             image = entry.export(path := Path(folder, "model.onnx"))["image"]
