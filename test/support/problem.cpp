@@ -86,6 +86,7 @@ void draw_tuning(const Draw& draw, detail::Tuning& tuning) {
   tuning.sparse_pixels = one_of<Index>(draw, {tuning.sparse_pixels, 1, 1'000'000});
   tuning.dense_samples = one_of<Index>(draw, {tuning.dense_samples, 0});
   tuning.copy_overhead = one_of<Index>(draw, {0, 1'000'000});
+  tuning.band_rows = 5;
   tuning.chunk_depth = one_of(draw, {tuning.chunk_depth, 64, 100});
 }
 

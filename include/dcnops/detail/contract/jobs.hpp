@@ -13,7 +13,7 @@ inline constexpr int max_lanes = 16;
 inline constexpr int tile_pixels = 96;     // output pixels that are computed together
 inline constexpr int slice_channels = 64;  // input channels that are gathered together
 
-/// Consecutive images, channels or units of work.
+/// Consecutive images, channels, rows or units of work.
 struct Range {
   std::int64_t first, count;
 };
@@ -50,7 +50,9 @@ struct Source {
   Storage storage;
   // A slice has at most `max_width` channels and crosses no multiple of either group size.
   std::int64_t max_width, offset_group_channels, group_channels;
-  std::int64_t first_channel = 0;  // that the field holds
+  // What the slabs hold of the image:
+  std::int64_t first_channel = 0;
+  Range rows{};
 };
 
 /// One axis of a sampling point:

@@ -48,7 +48,8 @@ struct Slice {
   std::int64_t first;
   int width;
   std::int64_t offset_group;
-  std::uint64_t address;  // of the map's first pixel
+  Range rows;             // that a slab holds
+  std::uint64_t address;  // of their first pixel
   std::uint32_t pixel_bytes;
   std::uint32_t row_bytes;  // 0 where rows follow each other without a gap
 };
@@ -59,7 +60,7 @@ inline Slice slice_at(const Source& source, std::int64_t image, std::int64_t fir
   Strides strides = field.strides;
   std::int64_t index = image * strides.n + first * strides.c;
   if (source.storage != Storage::in_place) {
-    const SlabLayout slab = slab_layout(field.shape, source.storage);
+    const SlabLayout slab = slab_layout({1, 1, source.rows.count, field.shape.w}, source.storage);
     strides.w = width;
     strides.h = source.storage == Storage::framed_slabs ? slab.pitch * width : 0;
     index = (first - source.first_channel) * slab.pixels + slab.origin * width;
@@ -67,6 +68,7 @@ inline Slice slice_at(const Source& source, std::int64_t image, std::int64_t fir
   return {first,
           width,
           first / source.offset_group_channels,
+          source.rows,
           reinterpret_cast<std::uintptr_t>(field.data) + bytes(field, index),
           static_cast<std::uint32_t>(bytes(field, strides.w)),
           static_cast<std::uint32_t>(bytes(field, strides.h))};

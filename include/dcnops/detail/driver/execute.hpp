@@ -5,39 +5,43 @@
 #include <cstdint>
 #include <cstring>
 
+#include "dcnops/detail/driver/bands.hpp"
 #include "dcnops/detail/driver/workspace.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 
-/// Copies some channels of one image into the workspace's slabs.
-inline Source stage(const Route& route, const Field& input, std::int64_t image, Range channels,
+/// Copies some channels and rows of one image into the workspace's slabs.
+inline Source stage(const Route& route, Field input, std::int64_t image, Range channels, Range rows,
                     const Workspace& workspace, const Executor& executor) noexcept {
-  const Shape& shape = input.shape;
   const Staging& staging = route.staging;
   Source slabs = route.source;
-  slabs.field = {workspace.slabs(), shape, {}, {staging.type, Layout::nhwc}};
+  slabs.field = {workspace.slabs(), input.shape, {}, {staging.type, Layout::nhwc}};
   slabs.storage = staging.storage;
   slabs.first_channel = channels.first;
+  slabs.rows = rows;
+  input.data = static_cast<std::byte*>(input.data) + bytes(input, rows.first * input.strides.h);
+  input.shape.h = rows.count;
+  const Shape& shape = input.shape;
   // The last pixel's vector may reach this far, and its surplus lanes must not be slow numbers.
   std::memset(workspace.slabs() + slab_bytes(shape, channels.count, staging.storage, staging.type),
               0, cache_line);
 
   const std::int64_t pixels = shape.h * shape.w;
   // Long runs stream best, and whole rows leave no odd ends.
-  std::int64_t band = smaller<std::int64_t>(pixels / (4 * executor.tasks()) + 256, 4096);
-  if (band > shape.w) band -= band % shape.w;
-  share_items(executor, divide_up(pixels, band), workspace.cursors(), [&](std::int64_t item, int) {
-    const std::int64_t first = item * band;
-    const auto count = static_cast<int>(smaller(band, pixels - first));
+  std::int64_t run = smaller<std::int64_t>(pixels / (4 * executor.tasks()) + 256, 4096);
+  if (run > shape.w) run -= run % shape.w;
+  share_items(executor, divide_up(pixels, run), workspace.cursors(), [&](std::int64_t item, int) {
+    const std::int64_t first = item * run;
+    const auto count = static_cast<int>(smaller(run, pixels - first));
     route.copy_to_slabs(input, {image, 0, shape.w, first / shape.w, first % shape.w, count},
                         channels.count, slabs);
   });
   return slabs;
 }
 
-inline void reduce(const Route& route, const Job& job, Range images, Range units,
+inline void reduce(const Route& route, const Job& job, Range images, Range rows, Range units,
                    const Workspace& workspace, const Executor& executor) noexcept {
-  const Tiling tiling(route.output, route.strip_width(),
+  const Tiling tiling(rows, route.output.w, route.strip_width(),
                       divide_up<std::int64_t>(executor.tasks(), images.count));
   const std::int64_t tiles = tiling.tiles() * images.count;
   // Tasks that get no tile of their own share one, each taking some of its units.
@@ -59,19 +63,28 @@ inline void reduce(const Route& route, const Job& job, Range images, Range units
 inline void run_route(const Route& route, Job job, const Workspace& workspace,
                       const Executor& executor) noexcept {
   const Field input = job.source.field;
+  const Band whole{{0, route.output.h}, {0, input.shape.h}};
   if (route.staging.storage == Storage::in_place) {
-    return reduce(route, job, {0, input.shape.n}, {0, route.units}, workspace, executor);
+    return reduce(route, job, {0, input.shape.n}, whole.output, {0, route.units}, workspace,
+                  executor);
   }
   const std::int64_t step =
       route.staging.pass_slices != 0 ? route.staging.pass_slices : route.units;
+  // One thread finds the bands, which takes as long as sampling a channel or two.
+  const bool in_bands = route.staging.band_rows != 0 && input.shape.c >= 8 * executor.tasks();
   for (std::int64_t image = 0; image < input.shape.n; ++image) {
-    for (std::int64_t first = 0; first < route.units; first += step) {
-      const std::int64_t last = smaller(first + step, route.units);
-      const std::int64_t begin = slice_start(route.source, first);
-      const std::int64_t end =
-          last == route.units ? input.shape.c : slice_start(route.source, last);
-      job.source = stage(route, input, image, {begin, end - begin}, workspace, executor);
-      reduce(route, job, {image, 1}, {first, last - first}, workspace, executor);
+    for (std::int64_t top = 0; top < route.output.h;) {
+      const Band band = in_bands ? find_band(job, image, top, route.staging.band_rows) : whole;
+      for (std::int64_t first = 0; first < route.units; first += step) {
+        const std::int64_t last = smaller(first + step, route.units);
+        const std::int64_t begin = slice_start(route.source, first);
+        const std::int64_t end =
+            last == route.units ? input.shape.c : slice_start(route.source, last);
+        job.source =
+            stage(route, input, image, {begin, end - begin}, band.input, workspace, executor);
+        reduce(route, job, {image, 1}, band.output, {first, last - first}, workspace, executor);
+      }
+      top += band.output.count;
     }
   }
 }

@@ -19,6 +19,8 @@ struct Tuning {
   std::int64_t dense_samples = 4;
   /// Starting on the copy of an image takes as long as copying this many values.
   std::int64_t copy_overhead = 2048;
+  /// The fewest rows to copy at a time, since neighbouring bands share some.
+  std::int64_t band_rows = 64;
   /// The most columns that the float product takes at a time.
   int chunk_depth = 576;
 };

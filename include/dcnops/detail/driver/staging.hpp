@@ -28,6 +28,7 @@ struct Staging {
   Storage storage = Storage::in_place;
   Type type = Type::float32;     // of the slabs
   std::int64_t pass_slices = 0;  // that are copied and reduced together; 0 for all
+  std::int64_t band_rows = 0;    // the most that a band of the grid may sample; 0 for no bands
 };
 
 inline std::int64_t slab_bytes(const Shape& map, std::int64_t channels, Storage storage,
@@ -102,8 +103,11 @@ inline Staging in_slabs(const Source& source, const Demand& demand, std::int64_t
                          smaller(framed_limit, 2 * map.h * map.w + 64) &&
                      slab_bytes(map, channels, Storage::framed_slabs, own) <= room;
   const Storage storage = frame ? Storage::framed_slabs : Storage::slabs;
-  return {storage, slab_bytes(map, channels, storage, Type::float32) <= room ? Type::float32 : own,
-          slices};
+  const Type type = slab_bytes(map, channels, storage, Type::float32) <= room ? Type::float32 : own;
+  const std::int64_t row_bytes = channels * map.w * element_bytes(type);
+  const std::int64_t band = larger(4 * tuning.cached_bytes / row_bytes, tuning.band_rows);
+  const bool in_bands = frame && demand.reach == Reach::map && 2 * band <= map.h;
+  return {storage, type, slices, in_bands ? band : 0};
 }
 
 inline Staging choose_staging(const Source& source, const Demand& demand, std::int64_t room,

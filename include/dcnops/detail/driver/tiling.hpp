@@ -10,9 +10,9 @@ namespace dcnops::detail::inline DCNOPS_TARGET {
 /// Tiles run down vertical strips, so that the rows they sample stay in cache on any width of map.
 class Tiling {
  public:
-  /// `tasks` share each image.
-  Tiling(const Shape& output, std::int64_t strip_width, std::int64_t tasks) noexcept
-      : height_(output.h), width_(output.w), strip_width_(strip_width) {
+  /// `tasks` share these rows of each image.
+  Tiling(Range rows, std::int64_t width, std::int64_t strip_width, std::int64_t tasks) noexcept
+      : top_(rows.first), height_(rows.count), width_(width), strip_width_(strip_width) {
     const bool one_strip = width_ < 2 * strip_width || height_ < 4;
     last_left_ = one_strip ? 0 : (width_ / strip_width - 1) * strip_width;
     strip_tiles_ = divide_up(height_ * strip_width, tile_pixels);
@@ -55,10 +55,10 @@ class Tiling {
   [[nodiscard]] Tile cut(std::int64_t image, std::int64_t left, std::int64_t width,
                          std::int64_t begin, std::int64_t end) const noexcept {
     const auto pixels = static_cast<int>(smaller(end, height_ * width) - begin);
-    return {image, left, width, begin / width, begin % width, pixels};
+    return {image, left, width, top_ + begin / width, begin % width, pixels};
   }
 
-  std::int64_t height_, width_, strip_width_;
+  std::int64_t top_, height_, width_, strip_width_;
   std::int64_t last_left_;                  // the last strip takes the remaining columns
   std::int64_t strip_tiles_, before_last_;  // tiles in each other strip, and in all of them
   std::int64_t last_tiles_, unit_;          // its tiles, and the pixels that they are multiples of

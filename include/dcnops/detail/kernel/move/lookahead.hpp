@@ -49,7 +49,8 @@ inline void request_new_rows(LineQueue& queue, const Job& job, const Slice& slic
   const std::int64_t x = larger<std::int64_t>(left, 0);
   const std::int64_t row_bytes = slice.row_bytes != 0 ? slice.row_bytes : in.w * slice.pixel_bytes;
   for (std::int64_t y = top; y < smaller(smaller(bottom, top + margin), in.h); ++y) {
-    const auto offset = static_cast<std::uint64_t>(y * row_bytes + x * slice.pixel_bytes);
+    const auto offset =
+        static_cast<std::uint64_t>((y - slice.rows.first) * row_bytes + x * slice.pixel_bytes);
     queue.add({static_cast<std::uintptr_t>(slice.address + offset),
                bytes(job.source.field, slice.width), slice.pixel_bytes, smaller(right, in.w) - x});
   }

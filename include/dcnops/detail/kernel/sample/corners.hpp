@@ -30,11 +30,14 @@ class FramedMap {
   FramedMap(const Slice& slice, const Point& point) noexcept
       : row_bytes_(slice.row_bytes),
         pixel_bytes_(slice.pixel_bytes),
-        origin_(SlabLayout::frame * (row_bytes_ + pixel_bytes_)),
-        last_(origin_ + static_cast<std::uint32_t>(point.y.size) * row_bytes_ +
+        origin_(SlabLayout::frame * (row_bytes_ + pixel_bytes_) -
+                static_cast<std::uint32_t>(slice.rows.first) * row_bytes_),
+        last_(origin_ +
+              static_cast<std::uint32_t>(slice.rows.first + slice.rows.count) * row_bytes_ +
               static_cast<std::uint32_t>(point.x.size) * pixel_bytes_) {}
 
-  /// The cap changes nothing, unless -ffast-math has let a NaN through the border.
+  /// The cap is a block of zeros. It takes what is outside the map and far from a band's rows, and
+  /// any NaN that -ffast-math has let through the border.
   DCNOPS_INLINE void store(Floats<> top, Floats<> left, Taps& taps, int pixel) const noexcept {
     const auto row = as_unsigned(truncate(top));
     const auto column = as_unsigned(truncate(left));
@@ -43,7 +46,8 @@ class FramedMap {
 
  private:
   std::uint32_t row_bytes_, pixel_bytes_;
-  std::uint32_t origin_, last_;  // the blocks at (0, 0) and at (height, width)
+  std::uint32_t origin_,
+      last_;  // the blocks at the map's (0, 0), and just past the slab's last pixel
 };
 
 template <class T>
