@@ -126,6 +126,20 @@ def test_openvinos_convolution_stays_where_it_is_as_fast(kind, channels, size, a
     assert_close(compiled(feeds)[0], reference(model)(feeds))
 
 
+@on_x86
+@pytest.mark.parametrize(
+    ("kind", "second", "constants"),
+    [("Sample", [4, 4, 2], {}), ("DeformableConv", [2, 4, 4], {"W": normal(5, 3, 1, 1)})],
+)
+def test_a_layer_that_stays_openvinos_keeps_its_name_in_errors(kind, second, constants):
+    shapes = {"x": ["n", 3, 4, 4], "second": ["m", *second]}
+    compiled = compile_model(model_of([ours(kind, [*shapes, *constants])], shapes, constants))
+    assert count(compiled) == 0
+    with pytest.raises(RuntimeError, match="layer_y"):
+        compiled({"x": normal(2, 3, 4, 4), "second": normal(3, *second)})
+    assert len(compiled({"x": normal(2, 3, 4, 4), "second": normal(2, *second)})["y"]) == 2
+
+
 def operations():
     gc.collect()
     return [each for each in gc.get_objects() if isinstance(each, _operation.Operation)]

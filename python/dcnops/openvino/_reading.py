@@ -24,25 +24,34 @@ def read_model(core: ov.Core, model: onnx.ModelProto, operation: type[Operation]
         node.ClearField("attribute")
         node.attribute.append(onnx.helper.make_attribute("index", len(originals) - 1))
 
+    layers: list[tuple[ov.Node, str]] = []
+
     def read(context: NodeContext) -> list[ov.Output]:
         node = originals[context.get_attribute("index")]
         inputs = [context.get_input(index) for index, name in enumerate(node.input) if name]
-        return _translate(node, inputs, operation).outputs()
+        name = plain(node.name or node.output[0])
+        layer = _translate(node, name, inputs, operation)
+        layers.append((layer, name))
+        return layer.outputs()
 
     for kind in nodes.ROLES:
         core.add_extension(ConversionExtension(kind, nodes.DOMAIN, read))
     with saving.serialized(model) as source:
-        return core.read_model(source)
+        result = core.read_model(source)
+    # The reader names a model's last layer after its output, and errors would then have that name.
+    while layers:
+        layer, name = layers.pop()
+        layer.friendly_name = name
+    return result
 
 
 def _translate(
-    node: onnx.NodeProto, inputs: list[ov.Output], operation: type[Operation]
+    node: onnx.NodeProto, layer: str, inputs: list[ov.Output], operation: type[Operation]
 ) -> ov.Node:
     kind = node.op_type
     settings = {each.name: ir.serde.deserialize_attribute(each).value for each in node.attribute}
     if kind in nodes.ACTIVATIONS:
         return _built_in.activation(kind, inputs[0], settings)
-    layer = plain(node.name or node.output[0])
     description = {"layer": layer, "kind": kind, "attributes": write_attributes(node)}
     output = Runner(inputs, **description).output_shape(inputs)
     built_in = _built_in.as_fast(kind, inputs, output, settings, layer)
