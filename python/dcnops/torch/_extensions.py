@@ -2,9 +2,10 @@
 
 import importlib.metadata
 import sys
+import traceback
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
-from types import ModuleType, SimpleNamespace
+from types import ModuleType
 from typing import Any
 
 from . import _extension_functions as functions
@@ -23,6 +24,13 @@ _FLASH_LAYER = {"FlashDeformAttn": DeformableAttention}
 # This file asks for a GPU's properties as it loads.
 _NEEDS_GPU = "DCNv4.functions.flash_deform_attn_func"
 
+
+def _get_distribution(name: str) -> importlib.metadata.Distribution:
+    # Libraries that found the stand-in there would take it for the whole of pkg_resources.
+    sys.modules.pop("pkg_resources", None)
+    return importlib.metadata.distribution(name)
+
+
 _MODULES: dict[str, dict[str, Any]] = {
     "_ext": functions.DCN_V2,
     "DCNv3": functions.DCN_V3,
@@ -35,6 +43,8 @@ _MODULES: dict[str, dict[str, Any]] = {
     "DCNv4.modules": _V4_LAYER | _FLASH_LAYER,
     "DCNv4.modules.dcnv4": _V4_LAYER,
     "DCNv4.modules.flash_deform_attn": _FLASH_LAYER,
+    # InternImage asks it for the extension's version, and recent setuptools has no such module.
+    "pkg_resources": {"get_distribution": _get_distribution},
 }
 
 
@@ -53,7 +63,7 @@ class _Importer:
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name not in _MODULES:
+        if name not in _MODULES or (name == "pkg_resources" and not _importer_names("DCNv3")):
             return None
         real = _real_spec(name, path)
         # Without an origin, it is a mere folder of that name, such as the project's clone.
@@ -69,11 +79,32 @@ class _Importer:
 
     def exec_module(self, module: ModuleType) -> None:
         vars(module).update(_MODULES[module.__name__])
-        if module.__name__ == "DCNv3":
+        if module.__name__ == "DCNv3" and _real_spec("pkg_resources", None):
             _declare_dcn_v3()
         for name in _MODULES:  # as `import DCNv4` makes `DCNv4.functions` available
             if name.rpartition(".")[0] == module.__name__:
                 importlib.import_module(name)
+
+    def find_distributions(self, context: Any) -> list[importlib.metadata.Distribution]:
+        """For importlib.metadata, when it is asked by name."""
+        spec = self.find_spec("DCNv3") if str(context.name).lower() == "dcnv3" else None
+        return [_DcnV3Distribution()] if spec else []
+
+
+class _DcnV3Distribution(importlib.metadata.Distribution):
+    def read_text(self, filename: str) -> str | None:
+        return f"Name: DCNv3\nVersion: {_DCN_V3_VERSION}\n" if filename == "METADATA" else None
+
+    def locate_file(self, path: Any) -> Any:
+        return path
+
+
+def _importer_names(word: str) -> bool:
+    """Whether the code that is importing has that name or string in it."""
+    for frame, _ in traceback.walk_stack(sys._getframe(2)):
+        if "importlib" not in frame.f_globals.get("__name__", ""):
+            return word in frame.f_code.co_names + frame.f_code.co_consts
+    return False
 
 
 def _lacks_dcn_v4_extension() -> bool:
@@ -87,22 +118,11 @@ def _real_spec(name: str, path: Sequence[str] | None) -> ModuleSpec | None:
 
 
 def _declare_dcn_v3() -> None:
-    """InternImage asks pkg_resources for the version, and recent setuptools has no such module."""
-    try:
-        import pkg_resources
-    except ModuleNotFoundError:
-        module = sys.modules["pkg_resources"] = ModuleType("pkg_resources")
-        module.__spec__ = ModuleSpec("pkg_resources", None, origin="dcnops")
-        vars(module)["get_distribution"] = _get_distribution
-    else:
-        if hasattr(pkg_resources, "working_set"):
-            dcn_v3 = pkg_resources.Distribution("", project_name="DCNv3", version=_DCN_V3_VERSION)
-            pkg_resources.working_set.add(dcn_v3, insert=False)
+    import pkg_resources
 
-
-def _get_distribution(name: str) -> SimpleNamespace:
-    version = _DCN_V3_VERSION if name == "DCNv3" else importlib.metadata.version(name)
-    return SimpleNamespace(project_name=name, version=version)
+    if hasattr(pkg_resources, "working_set"):
+        dcn_v3 = pkg_resources.Distribution("", project_name="DCNv3", version=_DCN_V3_VERSION)
+        pkg_resources.working_set.add(dcn_v3, insert=False)
 
 
 _importer = _Importer()

@@ -1,6 +1,7 @@
 """The stand-ins for compiled extensions, called as their projects call them."""
 
-import importlib
+import importlib.metadata
+import importlib.util
 import sys
 
 import pytest
@@ -70,6 +71,19 @@ def test_dcn_v3(remove_center):
         lambda: DCNv3.dcnv3_forward(*inputs, *GROUPED, 256, *remove_center),
         lambda gradient: DCNv3.dcnv3_backward(*inputs, *GROUPED, gradient, 256, *remove_center),
     )
+
+
+def test_other_libraries_do_not_meet_a_stand_in_for_pkg_resources():
+    def is_importable():
+        return importlib.util.find_spec("pkg_resources") is not None
+
+    is_installed = is_importable()
+    import pkg_resources  # isort: split
+
+    import DCNv3  # noqa: F401
+
+    assert pkg_resources.get_distribution("DCNv3").version == importlib.metadata.version("DCNv3")
+    assert is_importable() == is_installed
 
 
 def test_dcn_v4():
