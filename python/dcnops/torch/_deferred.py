@@ -33,7 +33,7 @@ class Deferred(Tensor):
         offsets: Tensor, sizes: Tensor | None = None, references: Tensor | None = None
     ) -> Tensor:
         # Empty, so that an extension that reads its memory fails rather than reads the offsets.
-        self = offsets.new_empty(0).as_subclass(Deferred)
+        self = Tensor._make_subclass(Deferred, offsets.new_empty(0))
         vars(self).update(offsets=offsets, sizes=sizes, references=references, result=None)
         return self
 
@@ -59,6 +59,13 @@ class Deferred(Tensor):
             return func(args[0].offsets, *args[1:], **kwargs or {})
         if not kwargs and (noted := _note(getattr(func, "__name__", ""), *args)) is not None:
             return noted
+        return cls.__torch_dispatch__(func, types, args, kwargs)
+
+    @classmethod
+    def __torch_dispatch__(
+        cls, func: Callable[..., Any], types: object, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        """Constructors such as torch.tensor come straight here."""
         args, kwargs = tree_map_only(Deferred, Deferred.evaluate, (args, kwargs or {}))
         return func(*args, **kwargs)
 
@@ -96,7 +103,8 @@ def defer_offsets(model: nn.Module, swapped: set[nn.Module]) -> None:
 
 
 # Pickled models refer to this function by name.
-def _defer(_linear: nn.Module, _inputs: object, offsets: Tensor) -> Tensor:
+def _defer(linear: nn.Module, _inputs: object, offsets: Tensor) -> Tensor:
     if torch.compiler.is_compiling() or obstacle([offsets]):  # A compiler fuses the line itself.
         return offsets
-    return Deferred.of(offsets)
+    is_watched = len(linear._forward_hooks) > 1
+    return offsets if is_watched else Deferred.of(offsets)

@@ -12,6 +12,13 @@ from torch.testing import assert_close
 
 SHAPES = torch.tensor([(3, 5), (2, 4)])
 SIZES = SHAPES.flip(1)[None, None, None, :, None, :]
+READERS = (
+    lambda tensor: torch.from_numpy(tensor.numpy()),
+    lambda tensor: tensor.cpu().detach(),
+    lambda tensor: torch.as_tensor(tensor, dtype=torch.double).float(),
+    torch.zeros(1).new_tensor,
+    copy.deepcopy,
+)
 
 
 class Layer(forks.RfDetrAttention):
@@ -59,8 +66,8 @@ def test_results_and_locations_stay_the_same(locate, is_folded):
     assert (references is not None) == is_folded
     assert_close(actual, expected)
     assert where.shape == locations.shape
-    for form in (torch.from_numpy(where.numpy()), copy.deepcopy(where), where.cpu().detach()):
-        assert torch.equal(form, locations)
+    for read in READERS:
+        assert torch.equal(read(where), locations)
 
 
 def test_references_get_their_gradient_from_a_frozen_layer():
@@ -68,3 +75,11 @@ def test_references_get_their_gradient_from_a_frozen_layer():
     tokens, anchors = torch.randn(2, 23, 16), torch.rand(2, 5, 2, 2, requires_grad=True)
     expected = torch.autograd.grad(layer(tokens, anchors)[0].sum(), anchors)
     assert_close(torch.autograd.grad(swap(layer)(tokens, anchors)[0].sum(), anchors), expected)
+
+
+@torch.no_grad()
+def test_a_hook_gets_plain_offsets():
+    layer, seen = swap(Layer(lambda anchors, steps: anchors + steps / SIZES)), []
+    layer.sampling_offsets.register_forward_hook(lambda *given: seen.append(type(given[2])))
+    layer(torch.randn(2, 23, 16), torch.rand(2, 5, 2, 2))
+    assert seen == [torch.Tensor]
