@@ -43,5 +43,12 @@ def sizes(name: str, tensor: Tensor, *ranks: int) -> list[int]:
     return list(rules.ranked(name, shape, *ranks)) if ranks else shape
 
 
+def check_tensors(optional: str = "", /, **tensors: object) -> None:
+    """Those whose names `optional` lists may be None."""
+    for name, tensor in tensors.items():
+        if not isinstance(tensor, Tensor) and not (tensor is None and name in optional.split()):
+            raise TypeError(f"{name} must be a tensor, not {type(tensor).__name__}")
+
+
 def check_precision(precision: str) -> str:
     return rules.one_of("precision", precision, PRECISIONS)

@@ -14,7 +14,7 @@ from dcnops.native import rules
 from dcnops.native.rules import IntOrPair, Window
 
 from . import _compute
-from ._checks import check_precision, on_shapes, sizes
+from ._checks import check_precision, check_tensors, on_shapes, sizes
 from ._native import flat
 from ._node import Node
 
@@ -40,7 +40,12 @@ def deform_conv2d(
     permit narrower and faster products.
     """
     check_precision(precision)
-    tensors = (input, offset, mask, weight, bias)
+    named = {"input": input, "offset": offset, "mask": mask, "weight": weight, "bias": bias}
+    check_tensors("mask bias", **named)
+    for name, tensor in named.items():
+        if tensor is not None and not tensor.is_floating_point():
+            raise TypeError(f"{name} must hold floating-point numbers, not {tensor.dtype}")
+    tensors = (*named.values(),)
     window, groups, offset_groups = on_shapes(rules.convolution, tensors, stride, padding, dilation)
     outputs = sizes("weight", weight)[0]
 
@@ -98,6 +103,7 @@ def dcn_v3(
     input is [N,H,W,C], offset [N,Ho,Wo,G*P*2] as (dx, dy) and mask [N,Ho,Wo,G*P]. The P points run
     down the kernel's columns. `softmax` normalises each group's mask first.
     """
+    check_tensors(input=input, offset=offset, mask=mask)
     window = on_shapes(rules.window, (), kernel_size, stride, padding, dilation)
     return _aggregate(input, offset, mask, window, groups, offset_scale, remove_center, softmax)
 
@@ -120,6 +126,7 @@ def dcn_v4(
     offset_mask is [N,Ho,Wo,L]. Each group holds its 2P offsets and then its P weights. Whatever
     follows the last group is padding.
     """
+    check_tensors(input=input, offset_mask=offset_mask)
     window = on_shapes(rules.window, (), kernel_size, stride, padding, dilation)
     settings = (window, groups, offset_scale, remove_center, softmax)
     return _aggregate(input, offset_mask, None, *settings)
@@ -194,6 +201,7 @@ def deformable_attention(
     [N,Q,M,L,P], or [N,Q,M,S,2] with weights [N,Q,M,S], where `points` gives each level's share of
     S (by default, equal ones). `softmax` normalises each head's weights first.
     """
+    check_tensors(sampling_locations=sampling_locations)
     tensors = (sampling_locations, attention_weights, None)
     return _attend(value, spatial_shapes, level_start_index, *tensors, points, softmax, 0.0)
 
@@ -216,6 +224,7 @@ def deformable_attention_from_offsets(
     point + offset / (W, H) of its level. From a box (x, y, w, h), it is
     (x, y) + offset * (w, h) * box_scale / the level's points.
     """
+    check_tensors(sampling_offsets=sampling_offsets, reference_points=reference_points)
     tensors = (sampling_offsets, attention_weights, reference_points)
     return _attend(value, spatial_shapes, level_start_index, *tensors, points, softmax, box_scale)
 
@@ -232,7 +241,13 @@ def _attend(
     box_scale: float,
 ) -> Tensor:
     """With references, the locations are offsets."""
+    check_tensors(
+        "level_start_index", value=value, level_start_index=starts, attention_weights=weights
+    )
     shapes = shapes_tensor(spatial_shapes, value.device)
+    for name, table in (("spatial_shapes", shapes), ("level_start_index", starts)):
+        if table is not None and table.is_floating_point():
+            raise TypeError(f"{name} must hold integers, not {table.dtype}")
     tensors = (value, shapes, starts, locations, weights, references)
     counts = on_shapes(rules.attention, tensors, points)
     if starts is None:
@@ -285,6 +300,7 @@ def shapes_tensor(spatial_shapes: SpatialShapes, device: torch.device) -> Tensor
 
 def swish(input: Tensor, alpha: float = 1.0) -> Tensor:
     """input * sigmoid(alpha * input)."""
+    check_tensors(input=input)
     node = Node(
         "Swish",
         {"alpha": float(alpha)},
