@@ -37,7 +37,7 @@ struct Spec {
 struct ConvSpec;
 
 /// The way to the narrow products. A program whose precision is always full never refers to it, and
-/// so compiles none of them.
+/// so holds none of their code.
 struct Narrowing {
   const Product* (*choose)(const ConvSpec& spec) noexcept;
   void (*pack)(const ConvSpec& spec, const AnyWeights& from, std::byte* body) noexcept;
