@@ -4,10 +4,11 @@ import re
 from functools import partial
 from typing import Any
 
+import torch
 from torch import nn
 
 from ._recognition import Unknown, forward_stand_in, name_of, recognise, stand_in
-from ._references import references
+from ._references import attributes, references
 
 _DEFORMABLE_NAME = re.compile("deform(able)?_?(conv|att|roi)|dcn(?!n)", re.IGNORECASE)
 
@@ -56,21 +57,23 @@ class Survey:
 
     def _suspicion(self, module: nn.Module) -> str | None:
         """Why a module that calls no operator is left, if it looks deformable."""
-        is_named = _DEFORMABLE_NAME.search(type(module).__name__) and any(
-            True for _ in module.parameters()
-        )
+        name = getattr(module, "original_name", type(module).__name__)  # of a scripted one
+        is_named = _DEFORMABLE_NAME.search(name) and any(True for _ in module.parameters())
         if not is_named and not any("offset" in name for name, _ in module.named_children()):
             return None
+        if isinstance(module, torch.jit.ScriptModule):
+            return f"it is a scripted {name}; try accelerate()" if is_named else None
         if any(value is nn.functional.grid_sample for value in self._values(module)):
             return "it calls grid_sample itself, which `dcnops convert` may fuse after an export"
-        return "it calls no known operator" if is_named else None
+        has_filter = any(weight.ndim == 4 for weight in module.parameters(recurse=False))
+        return "it calls no known operator by name in `forward`" if is_named or has_filter else None
 
     def _values(self, module: nn.Module) -> list[Any]:
         """Those of the global names that its forward pass can use, and of its attributes."""
         if type(module) not in self._globals:
             found = references(type(module), stand_in)
             self._globals[type(module)] = [namespace[name] for namespace, name in found]
-        return [*self._globals[type(module)], *filter(callable, vars(module).values())]
+        return [*self._globals[type(module)], *attributes(module).values()]
 
 
 def _is_ours(value: Any) -> bool:

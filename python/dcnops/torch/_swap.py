@@ -19,7 +19,7 @@ from ._checks import check_precision
 from ._deferred import defer_offsets
 from ._modules import DeformConv2d
 from ._recognition import forward_stand_in, stand_in
-from ._references import Reference, references
+from ._references import Reference, attributes, references
 from ._stand_ins import AutogradLike, running
 from ._survey import Survey
 from ._ultralytics import protect_from_fusion
@@ -60,7 +60,7 @@ def swap(model: Model, *, precision: str | None = None) -> Model:
 
 def _swap_layer(module: nn.Module, precision: str | None) -> None:
     _operators.pop(type(module), None)  # A notebook may have defined its functions anew.
-    for name, value in list(vars(module).items()):
+    for name, value in attributes(module).items():
         if name != "forward" and (ours := stand_in(value)):
             setattr(module, name, AutogradLike(ours) if isinstance(value, type) else ours)
 

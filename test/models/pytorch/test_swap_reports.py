@@ -5,9 +5,11 @@ import warnings
 import forks
 import pytest
 import torch
+import torchvision
 from dcnops.torch import DCNv2, swap
 from support import OnPyramid, randomized
 from torch import nn
+from torch.jit._script import script
 from torch.nn.functional import grid_sample
 from torch.testing import assert_close
 
@@ -75,6 +77,15 @@ class DeformConvByGathers(nn.Conv2d):
     pass
 
 
+class ByDefaultArgument(nn.Conv2d):
+    def __init__(self):
+        super().__init__(16, 4, 1)
+        self.conv_offset = nn.Conv2d(16, 2, 1)
+
+    def forward(self, x, operator=torchvision.ops.deform_conv2d):
+        return operator(x, self.conv_offset(x), self.weight)
+
+
 @pytest.mark.parametrize(
     ("layer", "report"),
     [
@@ -83,6 +94,7 @@ class DeformConvByGathers(nn.Conv2d):
         (OnPyramid(forks.DFineAttention("discrete")), r"DFineAttention \(its method 'discrete'"),
         (Resampling(), r"Resampling \(it calls grid_sample itself"),
         (DeformConvByGathers(16, 4, 1), r"DeformConvByGathers \(it calls no known operator"),
+        (ByDefaultArgument(), r"ByDefaultArgument \(it calls no known operator by name"),
     ],
 )
 def test_a_layer_that_is_left_is_reported_beside_a_known_one(layer, report, x):
@@ -90,6 +102,11 @@ def test_a_layer_that_is_left_is_reported_beside_a_known_one(layer, report, x):
     with pytest.warns(UserWarning, match=report):
         swap(nn.ModuleList([forks.MmcvConvV2(), layer]))
     assert torch.equal(layer(x), before)
+
+
+def test_a_scripted_layer_is_reported():
+    with pytest.warns(UserWarning, match="scripted DeformConv2d; try accelerate"):
+        swap(nn.Sequential(script(torchvision.ops.DeformConv2d(4, 4, 3)), DCNv2(4, 4, 1)))
 
 
 def test_containers_and_parts_of_known_layers_are_not_reported():
