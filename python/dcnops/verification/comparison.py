@@ -45,9 +45,10 @@ def compare(
     result = _judge(pairs, limit)
     if not result.passed:
         followed = reference.model and ties.follow(reference.model, subject.model, feeds, limit)
-        settled = followed or ties.reorder(subject.model, feeds, pairs, limit)
-        if (second := _judge(settled, limit)).passed or followed:
-            pairs, result = settled, second
+        for settled in [followed] if followed else ties.guesses(subject.model, feeds, pairs, limit):
+            if (second := _judge(settled, limit)).passed or followed:
+                pairs, result = settled, second
+                break
         if result.passed:
             result.warnings.append(
                 "rounding tips a tie, as in a TopK: the errors are with that undone"

@@ -1,5 +1,8 @@
 """Operators that choose, and so turn a difference in rounding into a large one."""
 
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
 import numpy as np
 import onnx
 
@@ -12,6 +15,7 @@ _CHOOSING = {
     *("Greater", "GreaterOrEqual", "Less", "LessOrEqual"),
     *("QuantizeLinear", "DynamicQuantizeLinear", "Round", "Floor", "Ceil"),
 }
+_MOST_TURNS = 16  # each is a run of the model
 
 
 def follow(
@@ -27,18 +31,10 @@ def follow(
         return None
     wanted = [name for node, _ in shared for name in (*node.input, *node.output) if name]
     expected = probing.evaluate(reference, feeds, wanted)
-    guided, given = loading.parse(model), dict(feeds)
-    chosen = {name for _, node in shared for name in node.output if name}
-    del guided.graph.node[:]
-    guided.graph.node.extend(node for node in model.graph.node if chosen.isdisjoint(node.output))
-    for name in sorted(chosen):
-        given[source := f"{name}/as the reference chose"] = expected[name]
-        kind = onnx.helper.np_dtype_to_tensor_dtype(expected[name].dtype)
-        guided.graph.input.append(onnx.helper.make_tensor_value_info(source, kind, None))
-        guided.graph.node.append(onnx.helper.make_node("Identity", [source], [name]))
+    chosen = {name: expected[name] for _, node in shared for name in node.output if name}
     operands = [p for a, b in shared for p in zip(a.input, b.input, strict=True) if p[0]]
     try:
-        actual = probing.evaluate(guided, given, (name for _, name in operands))
+        actual = _run_with(model, feeds, chosen, [name for _, name in operands])
     except ModelError:  # the choices do not fit this model
         return None
     if not all(_agree(expected[a], actual[b], limit) for a, b in operands):
@@ -48,16 +44,90 @@ def follow(
     return pair(wanted_outputs, {out.name: actual[out.name] for out in model.graph.output}, False)
 
 
-def reorder(model: onnx.ModelProto, feeds: running.Arrays, pairs: Pairs, limit: Limit) -> Pairs:
-    """`pairs`, with rows of the results exchanged where a TopK of `model` found them level."""
+def guesses(
+    model: onnx.ModelProto, feeds: running.Arrays, pairs: Pairs, limit: Limit
+) -> Iterator[Pairs]:
+    """`pairs` as they would be had the TopKs of `model` settled their ties in other ways."""
     sorters = [node for node in model.graph.node if (node.domain, node.op_type) == ("", "TopK")]
-    values = probing.evaluate(model, feeds, (n.output[0] for n in sorters)) if sorters else {}
-    for node in reversed(sorters):
-        axis = next((attribute.i for attribute in node.attribute if attribute.name == "axis"), -1)
-        scores = np.moveaxis(numbers(values[node.output[0]]), axis, -1)
-        if scores.size:
-            pairs = _match_rows(pairs, scores.reshape(-1, scores.shape[-1]), limit.relative)
-    return pairs
+    if not sorters:
+        return
+    values = probing.evaluate(model, feeds, (n for s in sorters for n in (s.input[0], *s.output)))
+    sorters = [node for node in reversed(sorters) if values[node.output[0]].size]
+
+    def reordered(results: Mapping[str, Any]) -> Pairs:
+        found = {name: (expected, results[name]) for name, (expected, _) in pairs.items()}
+        for node in sorters:
+            found = _match_rows(
+                found, numbers(_lines(node, values[node.output[0]])), limit.relative
+            )
+        return found
+
+    yield reordered({name: actual for name, (_, actual) in pairs.items()})
+    for node in sorters:
+        yield from map(reordered, _other_cuts(model, feeds, node, values, pairs, limit))
+
+
+def _other_cuts(
+    model: onnx.ModelProto,
+    feeds: running.Arrays,
+    node: onnx.NodeProto,
+    values: Mapping[str, Any],
+    pairs: Pairs,
+    limit: Limit,
+) -> Iterator[Mapping[str, Any]]:
+    """The results as all that tie at the cut of a TopK take turns inside it; and then with those
+    whose rows came nearest to expected ones."""
+    given, axis = values[node.input[0]], _axis(node)
+    scores, chosen = numbers(_lines(node, given)), _lines(node, values[node.output[1]])
+    kept = np.take_along_axis(scores, chosen, 1)
+    rising = any(a.name == "largest" and not a.i for a in node.attribute)
+    cut = (np.max if rising else np.min)(kept, axis=1, keepdims=True)
+    tied = np.isclose(scores, cut, rtol=0, atol=limit.relative * _size(kept))
+    slots, rivals = np.take_along_axis(tied, chosen, 1), list(map(np.flatnonzero, tied))
+    counts, distances = slots.sum(1), np.full(scores.shape, np.inf)
+    turns = int(np.ceil(tied.sum(1) / counts.clip(1)).max())
+
+    def run(picks: Iterable[np.ndarray]) -> tuple[np.ndarray, Mapping[str, Any]]:
+        index = chosen.copy()
+        index[slots] = np.hstack([*picks])
+        shaped = np.moveaxis(index.reshape(*np.moveaxis(given, axis, -1).shape[:-1], -1), -1, axis)
+        outputs = (np.take_along_axis(given, shaped, axis), shaped)
+        return index, _run_with(model, feeds, dict(zip(node.output, outputs, strict=True)))
+
+    if turns < 2:
+        return
+    for turn in range(min(turns, _MOST_TURNS)):
+        index, results = run(np.roll(r, -turn * n)[:n] for r, n in zip(rivals, counts, strict=True))
+        yield results
+        _, *sides = _rows({name: (pairs[name][0], results[name]) for name in pairs}, chosen.shape)
+        for line, slot in np.argwhere(slots):
+            gaps = np.abs(sides[0][line, slots[line]] - sides[1][line, slot])
+            distances[line, index[line, slot]] = gaps.max(1, initial=0).min()
+    yield run(r[d[r].argsort()[:n]] for r, d, n in zip(rivals, distances, counts, strict=True))[1]
+
+
+def _run_with(
+    model: onnx.ModelProto, feeds: running.Arrays, chosen: running.Arrays, extra: Iterable[str] = ()
+) -> dict[str, Any]:
+    """Runs `model` with these arrays in place of the results of their names."""
+    guided, given = loading.parse(model), dict(feeds)
+    del guided.graph.node[:]
+    guided.graph.node.extend(n for n in model.graph.node if chosen.keys().isdisjoint(n.output))
+    for name, array in chosen.items():
+        given[source := f"{name}/as chosen"] = array
+        kind = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+        guided.graph.input.append(onnx.helper.make_tensor_value_info(source, kind, None))
+        guided.graph.node.append(onnx.helper.make_node("Identity", [source], [name]))
+    return probing.evaluate(guided, given, extra)
+
+
+def _axis(sorter: onnx.NodeProto) -> int:
+    return next((attribute.i for attribute in sorter.attribute if attribute.name == "axis"), -1)
+
+
+def _lines(sorter: onnx.NodeProto, array: np.ndarray) -> np.ndarray:
+    """An input or result of a TopK, as [batch, candidates]."""
+    return np.moveaxis(array, _axis(sorter), -1).reshape(-1, array.shape[_axis(sorter)])
 
 
 def _choices(model: onnx.ModelProto) -> list[tuple[onnx.NodeProto, tuple]]:
@@ -83,30 +153,35 @@ def _agree(expected: np.ndarray, actual: np.ndarray, limit: Limit) -> bool:
     return expected.dtype.kind == "f" and limit.allows(measure("", expected, actual, least_range=1))
 
 
-def _match_rows(pairs: Pairs, scores: np.ndarray, tolerance: float) -> Pairs:
-    """One order serves all the outputs that have a row for each of `scores`, [batch, k]."""
-    rows = {}
+def _rows(pairs: Pairs, shape: tuple[int, ...]) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """The outputs that have a row for each choice of [batch, k], and each side's rows, joined."""
+    names, sides = [], [np.zeros((2, *shape, 0))]
     for name, (reference, result) in pairs.items():
         if isinstance(result, np.ndarray) and np.shape(reference) == result.shape and result.size:
             sizes = zip(result.shape, np.cumprod(result.shape), strict=True)
-            if (scores.shape[1], scores.size) in sizes and result.dtype.kind in "biuf":
-                rows[name] = [numbers(side).reshape(*scores.shape, -1) for side in pairs[name]]
-    if not rows:
+            if (shape[1], np.prod(shape)) in sizes and result.dtype.kind in "biuf":
+                both = np.stack([numbers(side).reshape(*shape, -1) for side in pairs[name]])
+                names.append(name)
+                sides.append(np.nan_to_num(both / _size(both[0])))
+    expected, actual = np.concatenate(sides, axis=-1)
+    return names, expected, actual
+
+
+def _match_rows(pairs: Pairs, scores: np.ndarray, tolerance: float) -> Pairs:
+    """One order serves all the outputs that have a row for each of `scores`, [batch, k]."""
+    names, expected, actual = _rows(pairs, scores.shape)
+    if not names:
         return pairs
-    spans = {name: _size(sides[0]) for name, sides in rows.items()}
-    expected, actual = (
-        np.concatenate([np.nan_to_num(rows[name][side] / spans[name]) for name in rows], axis=-1)
-        for side in (0, 1)
-    )
     level = tolerance * _size(scores)
     orders = [
         _order(*each, level, tolerance) for each in zip(expected, actual, scores, strict=True)
     ]
-    index = np.array(orders)[..., None]
-    return pairs | {
-        name: (pairs[name][0], np.take_along_axis(result, index, 1).reshape(pairs[name][1].shape))
-        for name, (_, result) in rows.items()
-    }
+    index, moved = np.array(orders)[..., None], dict(pairs)
+    for name in names:
+        reference, result = pairs[name]
+        rows = np.take_along_axis(result.reshape(*scores.shape, -1), index, 1)
+        moved[name] = (reference, rows.reshape(result.shape))
+    return moved
 
 
 def _order(

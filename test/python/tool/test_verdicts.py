@@ -120,16 +120,37 @@ def test_another_order_is_a_difference():
     assert dcnops.verify(detector(top(5), 1), detector(top(5, largest=1, axis=-1), -1)).passed
 
 
-def test_ties_against_saved_outputs():
-    def saved(model, change=lambda arrays: arrays):
-        names = (output.name for output in model.graph.output)
-        return {"x": X} | dict(zip(names, change(run(model, {"x": X})), strict=True))
+def saved(model, change=lambda arrays: arrays):
+    names = (output.name for output in model.graph.output)
+    return {"x": X} | dict(zip(names, change(run(model, {"x": X})), strict=True))
 
+
+def test_ties_against_saved_outputs():
     model, other = detector(top(12), 1), detector(top(12), -1)
     assert dcnops.verify(model, saved(other)).passed
     assert not dcnops.verify(model, saved(other, lambda a: [a[0][::-1], *a[1:]])).passed
     model = detector(top(12), 0, X)
     assert not dcnops.verify(model, saved(model, lambda a: [y[::-1] for y in a])).passed
+
+
+def queries(g, rows, scores):
+    """In two images. As in a decoder, each row that is chosen changes all the others a little."""
+    values, indices = g.TopK(g.Reshape(scores, [2, 6]), [3], outputs=2)
+    rows = g.GatherElements(g.Reshape(rows, [2, 6]), indices, axis=1)
+    return g.Add(rows, g.Mul(g.ReduceMean(rows, [1]), 0.05)), values
+
+
+@pytest.mark.parametrize("choose", [top(5), top(2, largest=0), queries])
+@pytest.mark.parametrize("levels", [np.ones(12), np.array([3, 2, 1, 2, 2, 1, 2, 1, 3, 1, 2, 4.0])])
+def test_a_tie_at_the_cut_against_saved_outputs(choose, levels):
+    model, other = (detector(choose, 0, levels + sign * 1e-6 * np.sin(9 * X)) for sign in (1, -1))
+    result = dcnops.verify(model, saved(other))
+    assert result.passed and "tips a tie" in result.warnings[0]
+    assert not dcnops.verify(model, saved(other, lambda a: [a[0] + 0.01, *a[1:]])).passed
+    apart = detector(choose, 0, levels + 0.1 * np.sin(9 * X))
+    assert not dcnops.verify(
+        apart, saved(apart, lambda a: [[*saved(other).values()][1], *a[1:]])
+    ).passed
 
 
 def wide_layers(change=1.0):
