@@ -11,7 +11,7 @@ import onnx_ir as ir
 from dcnops.analysis import check, indexing, sizes, views
 from dcnops.analysis.elements import Elements
 from dcnops.analysis.lineage import Cut, Lineage
-from dcnops.analysis.normal import NormalForm
+from dcnops.analysis.normal import NormalForm, constant_value
 from dcnops.analysis.sizes import Sizer
 from dcnops.analysis.views import Frame, View
 from dcnops.errors import Refusal
@@ -101,6 +101,7 @@ def _readings(locations: _Locations) -> Iterator[_Parts]:
                 )
             for offsets, _ in itertools.islice(_operands(form, roots, "Div"), 1):
                 yield from _from_points(locations, start, offsets.with_map(roots.scale, 0))
+            yield from _from_factors(locations, start, steps, roots.scale[0])
 
 
 def _operands(
@@ -155,6 +156,23 @@ def _from_boxes(
             cuts = [Cut(found.with_map(1, found.shift), cut.saves)]
             settings = {} if scale == 0.5 else {"box_scale": scale}
             yield from _parts(locations, [start, extent.with_map(1, 0)], cuts, settings)
+
+
+def _from_factors(
+    locations: _Locations, start: Elements, steps: Elements, scale: np.ndarray
+) -> Iterator[_Parts]:
+    """A dynamic export may divide by the sizes that it was traced at. Those make boxes."""
+    firsts = np.cumsum(locations.points) - locations.points
+    factors = scale.reshape(-1, 2)[firsts]
+    if (factors != 1).any():
+        table = constant_value(
+            (factors * np.array(locations.points)[:, None] * 2).astype(np.float32)
+        )
+        index = locations.for_each_column(np.arange(factors.size).reshape(-1, 2))
+        extent = Elements.of(table, np.broadcast_to(index, steps.index.shape))
+        rest = steps.with_map(steps.scale / factors.ravel()[index], 0)
+        cuts = Lineage(locations.form, rest, affine=True).cuts()
+        yield from _parts(locations, [start, extent], cuts, {})
 
 
 def _parts(

@@ -6,7 +6,6 @@ import pytest
 from .building import (
     DOMAIN,
     Graph,
-    assert_close,
     assert_computes,
     convert,
     op_types,
@@ -108,12 +107,13 @@ def test_other_arithmetic_stays(locate):
     assert op_types(convert(model)) == op_types(model)
 
 
-def test_sizes_in_the_other_order_keep_their_meaning():
+def test_sizes_other_than_the_maps_keep_their_meaning():
+    """As in a dynamic export that has kept the sizes at which it was traced."""
     g, y, _ = network(
         lambda g, offsets, _: by_points(g, g.Mul(offsets, SIZES / SIZES[..., ::-1]), _)
     )
     model = g.model(y)
-    assert_close(run(convert(model), g.feeds), run(model, g.feeds))
+    assert FOLDED in op_types(assert_computes(model, g.feeds, run(model, g.feeds)))
 
 
 def test_locations_that_something_else_reads_stay():
