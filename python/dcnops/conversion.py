@@ -25,7 +25,7 @@ from dcnops import (
 from dcnops.dialects.reading import BORDERS, Hints
 from dcnops.errors import ModelError, UsageError, plain, summary, warn
 from dcnops.graph.editor import Editor, Site
-from dcnops.graph.nodes import DOMAIN
+from dcnops.graph.nodes import DOMAIN, is_ours
 from dcnops.graph.query import declared_shape
 from dcnops.graph.shapes import InputShapes, fix_inputs
 from dcnops.loading import Source
@@ -213,7 +213,8 @@ def rewrite(
             editor = _to_standard(editor, hints, opset)
         else:
             editor = edit(editor, hints)
-            editor = _at_opset(editor, opset or editor.opset)
+            if opset or target == "dcnops":
+                editor = _at_opset(editor, opset) if opset else _at_opset_of_bodies(editor)
             precisions.apply(editor, precision, keep_full)
             bodies.declare_outputs(editor)
         limits = bodies.attach(editor) if target == "dcnops" else []
@@ -313,6 +314,16 @@ def _at_opset(editor: Editor, opset: int) -> Editor:
     moved = Editor(change_opset(editor, opset))
     moved.sites, moved.changed = editor.sites, True
     return moved
+
+
+def _at_opset_of_bodies(editor: Editor) -> Editor:
+    """A model that cannot get there stays as it is, and needs the plug-in."""
+    if editor.opset < OLDEST and any(map(is_ours, editor.graph.all_nodes())):
+        twin = Editor(loading.to_graph(ir.serde.serialize_model(editor.model)))
+        twin.sites = editor.sites
+        with contextlib.suppress(ModelError):
+            return _at_opset(twin, OLDEST)
+    return editor
 
 
 def _declare_outputs(editor: Editor) -> None:

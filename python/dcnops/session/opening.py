@@ -37,7 +37,10 @@ class Opening:
                 self.source, register(self.given or SessionOptions()) if needed else self.given
             )
             return
-        if not (conversion.has_work(model) or self.keep_full):
+        is_misused = not isinstance(
+            self.given, (SessionOptions, type(None))
+        )  # ONNX Runtime says how
+        if is_misused or not (conversion.has_work(model) or self.keep_full):
             self.start(self.source, self.given)
             return
         expected = providers.expected_accelerators(requested_providers, self.given)

@@ -41,7 +41,7 @@ def test_released_files_gain_bodies(name):
     assert_close(run(convert(onnx.load(FOLDER / f"{name}.onnx")), feeds, plugin=False), expected)
 
 
-@pytest.mark.parametrize("opset", [11, 12, 13, 15, 16, 18, 21])
+@pytest.mark.parametrize("opset", [9, 11, 12, 13, 15, 16, 18, 21])
 @pytest.mark.parametrize("kind", ["zero", "clamp", "clamp_inside", "DCNv3", "attention"])
 def test_a_body_keeps_to_the_models_opset(opset, kind):
     g = Graph(opset)
@@ -58,8 +58,16 @@ def test_a_body_keeps_to_the_models_opset(opset, kind):
         settings = {"padding": [1, 1], "groups": 2, "border": kind}
         y, expected = g.node("DCNv2", inputs, settings, "mine"), layer.expected(border=kind)
     converted = convert(g.model(y))
-    assert converted.opset_import[0].version == opset
+    assert converted.opset_import[0].version == max(opset, 11)
     assert_close(run(converted, g.feeds, plugin=False), expected)
+
+
+def test_a_model_that_cannot_reach_opset_11_needs_the_plugin():
+    layer = Convolution(g := Graph(9))
+    y = g.node("MMCVDeformConv2d", layer.inputs("x,offset,weight"), {"padding": [1, 1]}, "mmcv")
+    model = g.model(g.Affine(y, alpha=1.0, beta=0.0))  # which only ONNX Runtime has
+    with pytest.warns(RuntimeWarning, match="only with the plug-in"):
+        assert_close(run(dcnops.convert(model), g.feeds), run(model, g.feeds))
 
 
 @pytest.mark.parametrize("aligned", [0, 1])

@@ -303,6 +303,11 @@ def test_onnx_runtimes_own_errors(case, source):
     assert str(ours.value) == str(stock.value)
 
 
+def test_providers_in_place_of_the_options(case):
+    with pytest.raises(TypeError, match="incompatible constructor arguments"):
+        dcnops.InferenceSession(case.content, ["CPUExecutionProvider"])
+
+
 def test_our_errors_do_not_read_as_a_providers(capsys):
     model = onnx.load_from_string(needs_plugin())
     our_nodes(model)[0].attribute.append(helper.make_attribute("strids", [1, 1]))
