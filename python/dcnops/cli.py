@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import signal
 import sys
 import traceback
@@ -23,6 +24,7 @@ from dcnops import (
 from dcnops.dialects.convolution import PRECISIONS
 from dcnops.dialects.reading import BORDERS
 from dcnops.errors import ModelError, plain, summary
+from dcnops.graph.nodes import CONVOLUTIONS
 from dcnops.graph.shapes import InputShapes
 
 _FILE = click.Path(path_type=Path, readable=False)  # the loader says why a file is unusable
@@ -35,6 +37,9 @@ class _Failure(click.ClickException):
 
 class _Commands(click.Group):
     """Left to itself, click ends Ctrl-C, a closed pipe and a bug with status 1."""
+
+    def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(context, _with_sizes_joined(args))
 
     def invoke(self, context: click.Context) -> Any:
         logging.getLogger("onnx_ir").setLevel(logging.CRITICAL)  # it quotes names unescaped
@@ -56,6 +61,18 @@ class _Commands(click.Group):
         except Exception as error:
             traceback.print_exc()
             raise _Failure(f"this is a fault in dcnops: {plain(summary(error))}") from error
+
+
+def _with_sizes_joined(words: list[str]) -> list[str]:
+    """The shell splits `--input-shape 1 3 640 640` and `--input-shape 1, 3, 640, 640`."""
+    joined: list[str] = []
+    for word in words:
+        is_size = re.fullmatch(r"(\d+|-1|\?)[,\]]?", word) and not Path(word).exists()
+        if is_size and joined[-2:-1] == ["--input-shape"]:
+            joined[-1] += f" {word}"
+        else:
+            joined.append(word)
+    return joined
 
 
 def _parse_shapes(context: click.Context, option: click.Parameter, texts: Any) -> InputShapes:
@@ -152,13 +169,16 @@ def convert(model: Path, output: str, no_check: bool, **options: Any) -> None:
         raise ModelError(f"cannot write {path}: it is part of the input")
     result = conversion.rewrite(loading.load(model), **options)
     result.require_complete()
-    unchecked = (
+    notes = (
         [] if no_check else result.check_loading(for_other_hosts=options["target"] == "standard")
     )
     if into_folder:
         path.parent.mkdir(parents=True, exist_ok=True)
     saving.save(result.model, path)
-    reports.print_notes("warning", [*result.remarks(), *result.limits, *unchecked])
+    is_narrow = options["precision"] not in (None, "full")
+    if is_narrow and not any(site.becomes in CONVOLUTIONS for site in result.sites):
+        notes.append("--precision changes nothing, as there is no deformable convolution")
+    reports.print_notes("warning", [*result.remarks(), *result.limits, *notes])
     done = sum(site.becomes is not None for site in result.sites)
     outcome = f"converted {done} of {len(result.sites)} sites" if result.changed else "no change"
     click.echo(f"wrote {plain(path)}: {outcome}")

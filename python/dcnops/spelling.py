@@ -4,8 +4,8 @@ import re
 
 from dcnops.errors import ModelError
 
-_SIZE = r"(?:\d+|-1|\?|none)"
-_SEPARATOR = r"(?:\s*[,x×]\s*|\s+)"  # noqa: RUF001
+_SIZE = r"(?:\d+|-1|\?|none|batch(?:_size)?|n)"
+_SEPARATOR = r"(?:\s*[,x×*]\s*|\s+)"  # noqa: RUF001
 _LIST = rf"{_SIZE}(?:{_SEPARATOR}{_SIZE})*"
 _SIZES = rf"(?:(?:torch\.size\()?[\[(]\s*{_LIST}\s*,?\s*[\])]\)?|{_LIST})"
 _UNNAMED = re.compile(_SIZES, re.IGNORECASE)
@@ -17,7 +17,7 @@ _NAMED = re.compile(
 
 def input_shapes(text: str) -> dict[str, list[int | None]]:
     """By input name, which is "" if there is none. A size of None stays dynamic."""
-    text = text.strip()
+    text = text.strip().removeprefix("{").removesuffix("}")
     if _UNNAMED.fullmatch(text):
         return {"": _sizes(text)}
     matches = list(_NAMED.finditer(text))

@@ -27,6 +27,8 @@ SIZES = [1, 3, 64, 48]
         *((f"x{rest}", {"x": SIZES}) for rest in (":1x3x64x48", "[1,3,64,48]", ":1,3,64,48")),
         ("'x':1x3x64x48", {"x": SIZES}),
         ("x=-1,?,None,4", {"x": [None, None, None, 4]}),
+        *((text, {"": [None, 3]}) for text in ("N,3", "batch_size*3", "[batch, 3]")),
+        ("{'image': [1, 3], 'n': (2,)}", {"image": [1, 3], "n": [2]}),
         ("x=(4,)", {"x": [4]}),
         *((f"input:0{rest}", {"input:0": [1, 3]}) for rest in (":1x3", "=1,3", "[1,3]")),
         ("input.1=1,3", {"input.1": [1, 3]}),
@@ -42,6 +44,24 @@ def test_shapes_as_people_type_them(text, expected):
 def test_what_is_not_a_shape(text):
     with pytest.raises(dcnops.ModelError, match="is not like image="):
         spelling.input_shapes(text)
+
+
+@pytest.mark.parametrize("words", ["1 3 8 9", "x=1, 3, 8, 9", "[-1, 3, 8, 9]"])
+def test_a_shape_that_the_shell_has_split(command, tmp_path, words):
+    g = Graph()
+    x = g.input("x", g.noise(1, 3, 8, 9), [1, 3, "h", "w"])
+    onnx.save(g.model(g.Relu(x)), file := tmp_path / "m.onnx")
+    output = file.with_name("out.onnx")
+    assert command("convert", "--input-shape", *words.split(), file, "-o", output).exit_code == 0
+    sizes = onnx.load(output).graph.input[0].type.tensor_type.shape.dim
+    assert [size.dim_value for size in sizes] == [1, 3, 8, 9]
+
+
+def test_a_precision_that_reaches_no_layer(command, path):
+    onnx.save(image_model(), plain := path.with_name("plain.onnx"))
+    for file in (path, plain):
+        result = command("convert", file, "-o", path.with_name("out.onnx"), "--precision", "bits8")
+        assert ("--precision changes nothing" in result.stderr) == (file == plain)
 
 
 def image_model(dtype=np.float32, shape=(1, 3, 24, 32)):
