@@ -38,6 +38,8 @@ _MODULES = {
 if not TYPE_CHECKING:  # a type checker would take every misspelt name for an attribute
 
     def __getattr__(name: str) -> Any:
+        if name in ("numpy", "openvino", "torch"):
+            return import_module(f"dcnops.{name}")
         if name not in _MODULES:
             raise AttributeError(f"module 'dcnops' has no attribute {name!r}")
         return getattr(import_module(f"dcnops.{_MODULES[name]}"), name)

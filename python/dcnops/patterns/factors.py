@@ -23,7 +23,8 @@ def separate(
             if not _is_fixed(form, roots):
                 variables.append(factor)
                 continue
-            factor = roots
+            if not all(form.is_constant(tensor) for tensor, _ in factor.by_tensor()):
+                factor = roots  # a constant is taken as the graph has it, perhaps quantised
         product = product * factor.numbers(form)
     return product, variables
 

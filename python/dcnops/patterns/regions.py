@@ -104,6 +104,7 @@ class Survey:
         types = {node.op_type for value in values if (node := value.producer())}
         has_gathers = any(is_op(sampler.producer(), *GATHERS) for sampler in samplers)
         is_suspect = len(samplers) > 2 or not types.isdisjoint(("ReduceSum", "Einsum"))
+        is_suspect |= has_gathers and len(samplers) > 1 and self._flows[end].contractions > 0
         return Region(end, samplers, self._flows, is_private, has_gathers, is_suspect)
 
     def unsummed(self, samplers: list[ir.Value]) -> list[list[Any]]:

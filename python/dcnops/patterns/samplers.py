@@ -120,7 +120,7 @@ class Sampler:
             stride = found.strides[axis]
             at = pixel // max(stride, 1) % found.extent[axis]
             pixel = pixel - at * stride
-            placed.append(coordinate.with_map(1, at - middle[axis])[columns])
+            placed.append(coordinate.with_map(coordinate.scale, at - middle[axis])[columns])
         return Points(columns, Elements.of(found.tensor, pixel)[columns], *placed)
 
     def _measure(self, pixels: Pixels) -> Map:
@@ -156,7 +156,8 @@ class Sampler:
         return flat.reshape(index.shape)
 
     def _coordinates(self, index: np.ndarray) -> list[Elements]:
-        """The two rounded elements that decide each pixel of a gather."""
+        """The two rounded elements that decide each pixel of a gather. If it has only one, the
+        map is one row, and the first is that element times zero."""
         reads = indexing.addresses(self.form, self.value, index)[1].values()
         columns = np.arange(index.shape[1])
         leaves = [leaf for at in reads for leaf in self._leaves(self.step.inputs[1], columns, at)]
@@ -165,11 +166,14 @@ class Sampler:
         owner = np.hstack([owners for owners, _ in leaves])
         found = Elements.join([elements for _, elements in leaves])
         distinct = np.unique(ranks(owner, found.identity()), return_index=True)[1]
-        if (np.bincount(owner[distinct], minlength=len(columns)) != 2).any():
-            raise Unrelated  # it interpolates along one axis, or three
+        counts = np.bincount(owner[distinct], minlength=len(columns))
+        if set(counts) == {3}:
+            raise Refusal("it is 3-D")
+        if set(counts) not in ({1}, {2}):
+            raise Unrelated
         keys = (found.index[0], ranks(found.which), owner)
-        pairs = distinct[np.lexsort([key[distinct] for key in keys])].reshape(-1, 2)
-        return [found[pairs[:, 0]], found[pairs[:, 1]]]
+        pairs = distinct[np.lexsort([key[distinct] for key in keys])].reshape(len(columns), -1)
+        return [found[pairs[:, 0]].with_map(counts[0] - 1, 0), found[pairs[:, -1]]]
 
     def _leaves(
         self, value: ir.Value, columns: np.ndarray, index: np.ndarray
@@ -195,7 +199,8 @@ class Sampler:
 
         def coordinate(value: ir.Value, at: np.ndarray) -> np.ndarray:
             own = [pair[0].index[:, columns] for v, columns in pair[0].by_tensor() if v is value]
-            return np.where(np.isin(at, own), first[:, None], second[:, None]) + 0.25
+            is_first = np.isin(at, own) & pair[0].scale.any()
+            return np.where(is_first, first[:, None], second[:, None]) + 0.25
 
         given = {value: functools.partial(coordinate, value) for value in self.rounded}
         look_up = functools.partial(evaluate, self.form, self.step.inputs[1], given=given)

@@ -84,6 +84,10 @@ def test_importing_loads_no_heavy_package():
     assert not {"onnx", "onnxruntime", "torch"} & set(loaded)
 
 
+def test_a_public_module_needs_no_import_of_its_own():
+    assert python("import dcnops; print(dcnops.numpy.__name__)").stdout.split() == ["dcnops.numpy"]
+
+
 def test_every_public_name_exists():
     assert all(callable(getattr(dcnops, name)) for name in dcnops.__all__)
     assert not hasattr(dcnops, "absent")

@@ -247,3 +247,52 @@ def test_gathers_that_are_never_summed_are_reported():
     model = g.model(layer.as_gathers())
     next(node for node in model.graph.node if node.op_type == "Sum").op_type = "Max"
     assert_left_alone(model, "its gathers are not weighted and summed")
+
+
+def interpolated(g, table, positions):
+    """Linearly, along the last axis of [1, 4, length]."""
+    floor = g.Floor(positions)
+    index = g.Expand(g.Cast(floor, to=7), [1, 4, 1])
+    near, far = (g.GatherElements(table, at, axis=2) for at in (index, g.Add(index, 1)))
+    share = g.Sub(positions, floor)
+    return g.Add(g.Mul(near, g.Sub(1.0, share)), g.Mul(far, share))
+
+
+@pytest.mark.parametrize("ending", ["layer", "irregular", "nothing"])
+def test_two_gathers_in_one_dimension(ending):
+    g = Graph()
+    x, offset = g.input("x", g.noise(1, 4, 11)), g.input("offset", g.noise(1, 3, 11, scale=2))
+    taps = np.array([[0], [1], [2.5 if ending == "irregular" else 2]])
+    positions = g.Transpose(g.Add(offset, taps + np.arange(11.0)), perm=[0, 2, 1])
+    positions = g.Clip(g.Reshape(positions, [1, 1, -1]), 0.0, 12.0)
+    y = interpolated(g, g.Pad(x, [0, 0, 1, 0, 0, 2]), positions)
+    model = g.model(y if ending == "nothing" else g.Conv(y, g.noise(5, 4, 3), strides=[3]))
+    if ending == "layer":
+        converted = assert_computes(model, g.feeds, run(model, g.feeds))
+        assert [node.op_type for node in our_nodes(converted)] == ["DeformableConv"]
+    else:
+        assert [site.becomes for site in dcnops.inspect(model).sites] == [None] * (
+            ending != "nothing"
+        )
+
+
+def test_gathers_in_three_dimensions_are_named():
+    g = Graph()
+    x, positions = g.input("x", g.noise(6, 6, 6)), g.input("positions", g.noise(9, 3))
+    index = g.Cast(g.Floor(g.Clip(positions, 0.0, 4.0)), to=7)
+    corners = [g.GatherND(x, g.Add(index, corner)) for corner in np.ndindex(2, 2, 2)]
+    (site,) = dcnops.inspect(g.model(g.Sum(*corners))).sites
+    assert site.reason == "it is 3-D"
+
+
+def test_weights_that_are_quantised_after_a_change_of_shape():
+    """They keep the values that the graph gives them."""
+    g = Graph()
+    x = g.input("x", g.noise(1, 2, 1, 5), ["n", 2, 1, 5])
+    offset = g.input("offset", g.noise(1, 3, 5, 2), ["n", 3, 5, 2])
+    starts = np.stack([np.arange(5) + np.arange(3)[:, None] - 0.5, np.full((3, 5), 0.5)], -1)
+    samples = g.GridSample(x, g.Sub(g.Div(g.Add(offset, starts), [2.5, 0.5]), 1.0))
+    weights = g.Expand(g.noise(4, 6), g.Concat(g.Shape(x, end=1), [1, 1], axis=0))
+    weights = g.DequantizeLinear(g.QuantizeLinear(weights, 0.1, np.int8(0)), 0.1, np.int8(0))
+    model = g.model(g.MatMul(weights, g.Reshape(samples, [0, 6, 5])))
+    assert op_types(assert_computes(model, g.feeds, run(model, g.feeds)))["DeformableConv"] == 1
