@@ -45,7 +45,7 @@ def require_known_operators(model: onnx.ModelProto) -> None:
 
 def require_loadable(model: onnx.ModelProto) -> None:
     require_known_operators(model)
-    options = running.session_options(plugin=True, optimize=False)
+    options = running.session_options(plugin=True)
     options.intra_op_num_threads = 1
     options.add_session_config_entry("session.disable_prepacking", "1")
     with saving.serialized(model) as source:

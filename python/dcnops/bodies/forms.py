@@ -7,7 +7,7 @@ from dcnops import standard
 from dcnops.bodies import early
 from dcnops.errors import ModelError, Refusal
 from dcnops.graph import nodes
-from dcnops.graph.editor import Editor
+from dcnops.graph.editor import PARAMETER, Editor
 from dcnops.graph.query import name_of, operands
 
 
@@ -40,6 +40,8 @@ def _isolate(editor: Editor, node: ir.Node) -> ir.Model:
         if role in nodes.INTEGER_ROLES and given is None:
             raise Refusal(f"the type of the {role} of '{name_of(node)}' is unknown")
         inputs.append(ir.val(role, given or kind, None if shape is None else ir.Shape(shape)))
+        if role not in nodes.INTEGER_ROLES:
+            inputs[-1].meta[PARAMETER] = True
     output, settings = ir.val("y", kind), list(node.attributes.values())
     call = ir.Node(nodes.DOMAIN, node.op_type, inputs, settings, outputs=[output], name="form")
     opsets = {"": max(editor.opset, standard.GRID_SAMPLE_OPSET), nodes.DOMAIN: 1}

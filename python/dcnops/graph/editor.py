@@ -10,8 +10,14 @@ import onnx_ir as ir
 from dcnops.errors import Refusal
 from dcnops.graph import nodes
 from dcnops.graph.nodes import DOMAIN, Shape
-from dcnops.graph.query import FLOATS, name_of, operands
+from dcnops.graph.query import FLOATS, made_by, name_of, operands
 from dcnops.graph.shapes import Shapes
+
+PARAMETER = "parameter"
+"""In a value's `meta`: it is the input of a function body, so anything may have made it."""
+# From opset 21, ONNX Runtime 1.32 fails to load a model in which one of these reads dequantised
+# int8, as its optimiser quantises the result again with the wrong type. A Sum keeps them apart.
+_REQUANTISED = ("Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")
 
 
 @dataclass
@@ -112,6 +118,8 @@ class Patch:
 
     def op(self, op_type: str, *inputs: Any, **settings: Any) -> ir.Value:
         """Adds a standard node. Inputs that are not values become constants."""
+        if op_type in _REQUANTISED and self._may_be_signed_bytes(inputs[0]):
+            inputs = (self.op("Sum", inputs[0]), *inputs[1:])
         return self._add("", op_type, inputs, settings).outputs[0]
 
     def ours(self, op_type: str, roles: Mapping[str, Any], settings: Mapping[str, Any]) -> ir.Node:
@@ -175,6 +183,13 @@ class Patch:
         new.name = name
         for node in self._nodes:
             self.editor.prune(node.outputs[0])
+
+    def _may_be_signed_bytes(self, value: Any) -> bool:
+        if self.editor.opset < 21 or not isinstance(value, ir.Value):
+            return False
+        if node := made_by(value, "DequantizeLinear"):
+            return self.editor.shapes.dtype(operands(node)[0]) == ir.DataType.INT8
+        return PARAMETER in value.meta
 
     def _add(self, domain: str, op_type: str, inputs: Any, settings: Mapping[str, Any]) -> ir.Node:
         values = [v if v is None or isinstance(v, ir.Value) else self.constant(v) for v in inputs]

@@ -193,6 +193,27 @@ def test_quantisation_in_either_order(order, method, tmp_path):
         assert 0 < np.std(run(result, feeds, plugin) - expected) < 0.1 * np.std(expected)
 
 
+@pytest.mark.parametrize("target", ["dcnops", "standard"])
+@pytest.mark.parametrize("kind", ["DCNv3", "clamp", "attention"])
+def test_dequantised_int8_from_opset_21(kind, target):
+    """ONNX Runtime's optimiser fails on a Reshape or Transpose of it."""
+    g = Graph(21)
+    if kind == "DCNv3":
+        layer = Aggregation(g)
+        name, inputs, attributes = kind, layer.inputs(), layer.attributes()
+    elif kind == "attention":
+        name, inputs, attributes = "DeformableAttention", Attention(g).inputs(), {}
+    else:
+        inputs = Convolution(g).inputs("x,offset,mask,weight,bias")
+        name, attributes = "DCNv2", {"pads": [1] * 4, "border": kind}
+    for at, value in enumerate(inputs):
+        if isinstance(value, str) and g.feeds[value].dtype == np.float32:
+            rule = g.constant(0.03), g.constant(np.int8(3))
+            inputs[at] = g.DequantizeLinear(g.QuantizeLinear(value, *rule), *rule)
+    model = g.model(g.node(name, inputs, attributes, DOMAIN))
+    assert_close(run(convert(model, target=target), g.feeds, plugin=False), run(model, g.feeds))
+
+
 def test_a_file_whose_bodies_were_inlined_converts_again(tmp_path):
     model, feeds = two_layers()
     options = running.session_options(plugin=False)
