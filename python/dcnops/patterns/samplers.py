@@ -167,10 +167,8 @@ class Sampler:
         found = Elements.join([elements for _, elements in leaves])
         distinct = np.unique(ranks(owner, found.identity()), return_index=True)[1]
         counts = np.bincount(owner[distinct], minlength=len(columns))
-        if set(counts) == {3}:
-            raise Refusal("it is 3-D")
         if set(counts) not in ({1}, {2}):
-            raise Unrelated
+            raise Unrelated  # as in 3-D, where gathers are the form that we write ourselves
         keys = (found.index[0], ranks(found.which), owner)
         pairs = distinct[np.lexsort([key[distinct] for key in keys])].reshape(len(columns), -1)
         return [found[pairs[:, 0]].with_map(counts[0] - 1, 0), found[pairs[:, -1]]]

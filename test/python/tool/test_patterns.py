@@ -276,15 +276,6 @@ def test_two_gathers_in_one_dimension(ending):
         )
 
 
-def test_gathers_in_three_dimensions_are_named():
-    g = Graph()
-    x, positions = g.input("x", g.noise(6, 6, 6)), g.input("positions", g.noise(9, 3))
-    index = g.Cast(g.Floor(g.Clip(positions, 0.0, 4.0)), to=7)
-    corners = [g.GatherND(x, g.Add(index, corner)) for corner in np.ndindex(2, 2, 2)]
-    (site,) = dcnops.inspect(g.model(g.Sum(*corners))).sites
-    assert site.reason == "it is 3-D"
-
-
 def test_weights_that_are_quantised_after_a_change_of_shape():
     """They keep the values that the graph gives them."""
     g = Graph()
