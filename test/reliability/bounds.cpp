@@ -107,7 +107,7 @@ TEST_CASE("Nor does a map so large that it is copied in passes, or kept in half"
   constexpr Types half = Types::half;
   const Allocator guarded = against_page(Edge::end);
   check_route("product from framed half slabs",
-              {.types = half, .input = {1, 35, 124, 125}, .outputs = 2, .stride = {3, 3}}, guarded);
+              {.types = half, .input = {1, 35, 124, 125}, .outputs = 2, .stride = {2, 3}}, guarded);
   check_route("depthwise from framed slabs in passes",
               {.input = {1, 21, 150, 151},
                .outputs = 21,

@@ -53,6 +53,15 @@ TEST_CASE("Small weight groups share vectors, whatever their ratio") {
                        .padding = pad_1,
                        .groups = 37,
                        .bias = true});
+  // A cluster's outputs fill several vectors, and the last cluster is short.
+  for (const Index multiplier : {5, 9, 13, 16}) {
+    check_route(framed, {.input = {1, 23, 5, 6},
+                         .outputs = 23 * multiplier,
+                         .kernel = {5, 4},
+                         .padding = pad_1,
+                         .groups = 23,
+                         .bias = true});
+  }
   check_route("narrow from framed slabs in passes",
               {.input = {1, 74, 90, 90}, .outputs = 148, .stride = {3, 3}, .groups = 37});
   check_route("narrow from slabs",
@@ -87,7 +96,7 @@ TEST_CASE("A large map is copied in passes, or kept in half") {
                                            .levels = {{100, 100, 0, 2}},
                                            .grid = {1, 2500}});
   check_route("product from framed half slabs",
-              {.types = Types::half, .input = {1, 70, 90, 90}, .outputs = 2, .stride = {3, 3}});
+              {.types = Types::half, .input = {1, 70, 90, 90}, .outputs = 2, .stride = {2, 3}});
   // Large enough to be prefetched.
   check_route("sum from framed slabs",
               {.op = Op::sample, .input = {2, 16, 90, 90}, .grid = {150, 150}});

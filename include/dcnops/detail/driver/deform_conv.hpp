@@ -39,10 +39,13 @@ inline Status check_conv(ConvSpec& spec) noexcept {
   return activation.status();
 }
 
-/// Weight groups share vectors, so a slice is the inputs of whole vectors of outputs.
+/// Weight groups share vectors, so a slice is as many clusters of them as its sums hold.
 inline Route narrow_route(const ConvSpec& spec, Source source, const Shape& output) noexcept {
   const Shape& w = spec.filter;
-  source.max_width = slice_channels / spec.kernels->lanes * groups_per_vector(spec) * w.c;
+  const int lanes = spec.kernels->lanes;
+  const std::int64_t outputs = w.n / spec.params.groups;
+  const std::int64_t cluster = clustered_groups(lanes, w.c, outputs);
+  source.max_width = slice_channels / round_up(cluster * outputs, lanes) * cluster * w.c;
   source.group_channels = source.field.shape.c;
   Route route = sliced_route(spec, Reduction::narrow, spec.kernels->narrow, source, output,
                              w.h * w.w, Passes::several);

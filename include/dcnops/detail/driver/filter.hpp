@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "dcnops/detail/contract/slices.hpp"
 #include "dcnops/detail/driver/limits.hpp"
 #include "dcnops/detail/driver/specs.hpp"
 
@@ -12,17 +13,15 @@ inline bool is_depthwise(const ConvSpec& spec) noexcept {
   return spec.filter.c == 1 && spec.filter.n == spec.params.groups;
 }
 
-/// The whole weight groups whose inputs fit one vector, and whose outputs do.
-inline std::int64_t groups_per_vector(const ConvSpec& spec) noexcept {
-  return spec.kernels->lanes / larger(spec.filter.c, spec.filter.n / spec.params.groups);
-}
-
 /// Whether groups are better off side by side in vectors than in products of their own. None may
 /// have more than one set of offsets.
 inline bool is_narrow(const ConvSpec& spec) noexcept {
   const DeformConvParams& p = spec.params;
-  return groups_per_vector(spec) >= (spec.filter.c <= 2 ? 1 : 2) && p.groups > p.offset_groups &&
-         p.groups % p.offset_groups == 0;
+  const int lanes = spec.kernels->lanes;
+  const std::int64_t inputs = spec.filter.c, outputs = spec.filter.n / p.groups;
+  // Each multiply-add takes a permute, and four for each group cost what its own gather would.
+  return clustered_groups(lanes, inputs, outputs) >= 2 && inputs * outputs <= 4 * lanes &&
+         p.groups > p.offset_groups && p.groups % p.offset_groups == 0;
 }
 
 inline bool has_one_panel(const ConvSpec& spec) noexcept {

@@ -66,10 +66,14 @@ inline bool gains_from_copy(const Field& input, const Demand& demand,
   // Short rows and a small image cost more than their pixels.
   const std::int64_t copied =
       input.planar() ? map.h * (map.w + 8) + tuning.copy_overhead / map.c : pixels;
+  // A copy of all planes at once is dearer, and most so if it goes to main memory itself.
+  const bool at_once = input.planar() && demand.passes == Passes::one;
+  const bool spills = at_once && map.c * pixels > tuning.cached_bytes;
   // Samples from all over a large plane miss the caches one by one, as do any from main memory.
   const bool scatters = (demand.reach != Reach::window && pixels > 1024) ||
-                        map.n * map.c * pixels > 4 * tuning.cached_bytes;
-  const bool is_sparse = demand.samples < copied / tuning.sparse_pixels / (scatters ? 3 : 1);
+                        (map.n * map.c * pixels > 4 * tuning.cached_bytes && !spills);
+  const int thirds = scatters ? 9 : at_once ? 2 : 3;
+  const bool is_sparse = demand.samples < 3 * copied / (thirds * tuning.sparse_pixels);
   if (input.planar()) return !is_sparse || map.w < 2;
   if (is_sparse) return false;
   if (demand.group_channels % 4 > 1) return true;
