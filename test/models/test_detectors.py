@@ -34,7 +34,9 @@ def test_every_site_is_replaced(name, dynamic, tmp_path):
         with warnings.catch_warnings():
             warnings.filterwarnings("error", ".*left as it is")
             model = dcnops.convert(original)
-        assert our_nodes(model) == {"DeformableAttentionFromOffsets": detector.sites}
+        assert our_nodes(model).total() == detector.sites
+        # onnxslim computes the locations of a first decoder layer whose queries are constant.
+        assert our_nodes(model)["DeformableAttention"] <= (prepare is onnxslim.slim)
         assert not {"Sample", "GridSample"} & {node.op_type for node in model.graph.node}
         (actual,) = run(model.SerializeToString(), image)
         if prepare is in_half:  # where scores that nearly tie can pick other queries

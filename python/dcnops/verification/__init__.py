@@ -10,6 +10,7 @@ import onnx
 from dcnops import feeding, loading, probing, running, samples
 from dcnops.conversion import for_stock_runtime, open_editor, rewrite
 from dcnops.errors import ModelError
+from dcnops.graph.nodes import DOMAIN
 from dcnops.graph.query import declared_shape, fed_inputs
 from dcnops.graph.shapes import InputShapes, fix_inputs
 from dcnops.loading import Source
@@ -20,6 +21,7 @@ from dcnops.verification.narrowing import Layer
 
 TOLERANCE = 1e-4
 HALF_TOLERANCE = 1e-2
+QUANTISED_TOLERANCE = 5e-2
 
 
 @dataclass
@@ -83,7 +85,11 @@ def verify(
 
     models = [side.model for side in (subject, reference) if side.model]
     narrow = next((each for each in models if narrowing.narrow_nodes(each)), None)
-    limit = Limit(_usual_tolerance(models, feeds) if tolerance is None else tolerance)
+    usual = _usual_tolerance(models, feeds)
+    if tolerance is None and reference.model and _drops_rounding(reference.model, model):
+        usual = QUANTISED_TOLERANCE
+        warnings.append("layers that were quantised now run in float, so the tolerance is wide")
+    limit = Limit(usual if tolerance is None else tolerance)
     layers = narrowing.layers(narrow, feeds) if narrow else []
     if narrow and tolerance is None:
         result = _compare_narrow(reference, subject, narrow, feeds, limit, layers)
@@ -98,6 +104,18 @@ def _usual_tolerance(models: Sequence[onnx.ModelProto], feeds: running.Arrays) -
     half = any(t.data_type == t.FLOAT16 for model in models for t in loading.tensors(model))
     half = half or any(array.dtype == np.float16 for array in feeds.values())
     return HALF_TOLERANCE if half else TOLERANCE
+
+
+def _drops_rounding(reference: onnx.ModelProto, model: onnx.ModelProto) -> bool:
+    """Whether our nodes have replaced quantised arithmetic."""
+
+    def count(each: onnx.ModelProto) -> tuple[int, int]:
+        found = list(loading.nodes(each))
+        rounds = (n.op_type.endswith("QuantizeLinear") or "QLinear" in n.op_type for n in found)
+        return sum(rounds), sum(node.domain == DOMAIN for node in found)
+
+    (before, ours_before), (after, ours_after) = count(reference), count(model)
+    return after < before and ours_after > ours_before
 
 
 def _compare_narrow(

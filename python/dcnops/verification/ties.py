@@ -25,13 +25,15 @@ def follow(
 
     None if there are no such operators in both, or the inputs of one do not agree.
     """
-    theirs = {key: node for node, key in _choices(reference)}
-    shared = [(theirs[key], node) for node, key in _choices(model) if key in theirs]
+    theirs = {key: node for node, keys in _choices(reference) for key in keys}
+    found = ((theirs.keys() & keys, node) for node, keys in _choices(model))
+    shared = [(theirs[min(keys)], node) for keys, node in found if keys]
     if not shared:
         return None
     wanted = [name for node, _ in shared for name in (*node.input, *node.output) if name]
     expected = probing.evaluate(reference, feeds, wanted)
-    chosen = {name: expected[name] for _, node in shared for name in node.output if name}
+    results = (p for a, b in shared for p in zip(a.output, b.output, strict=False) if all(p))
+    chosen = {own: expected[name] for name, own in results}
     operands = [p for a, b in shared for p in zip(a.input, b.input, strict=True) if p[0]]
     try:
         actual = _run_with(model, feeds, chosen, [name for _, name in operands])
@@ -130,8 +132,9 @@ def _lines(sorter: onnx.NodeProto, array: np.ndarray) -> np.ndarray:
     return np.moveaxis(array, _axis(sorter), -1).reshape(-1, array.shape[_axis(sorter)])
 
 
-def _choices(model: onnx.ModelProto) -> list[tuple[onnx.NodeProto, tuple]]:
-    """Each with a key that is equal for nodes that do the same, under the same names."""
+def _choices(model: onnx.ModelProto) -> list[tuple[onnx.NodeProto, list[tuple]]]:
+    """Each with keys, of which one is equal for nodes that do the same under the same names. A
+    float16 converter renames a node's results, and other tools rename the node."""
     opset, found = outline.opsets(model).get("", 1), []
     for node in model.graph.node:
         if node.domain in ("", "com.microsoft") and node.op_type in _CHOOSING:
@@ -143,7 +146,8 @@ def _choices(model: onnx.ModelProto) -> list[tuple[onnx.NodeProto, tuple]]:
                 if a != stated.get(a.name)
             )
             present = tuple(map(bool, node.input))
-            found.append((node, (node.op_type, present, *node.output, *settings)))
+            names = [tuple(node.output), *[(node.name,)] * bool(node.name)]
+            found.append((node, [(name, node.op_type, present, *settings) for name in names]))
     return found
 
 

@@ -10,7 +10,10 @@ from dcnops import probing
 from dcnops.verification import narrowing
 
 from .building import Graph, assert_close, convert, our_nodes, run, settings
+from .optimisers import ROUNDING
 from .sessions import kernels
+from .speller import Speller
+from .spellings import LAYERS
 
 
 def ending(finish, factor=1.0, size=12):
@@ -112,6 +115,27 @@ def test_a_tie_is_no_difference(choose):
     assert result.passed and "tips a tie" in result.warnings[0]
     assert not dcnops.verify(detector(choose, 1), detector(choose, -1, shift=0.01)).passed
     assert not dcnops.verify(detector(choose, 0, 1 + X), detector(choose, 0, 1 - X)).passed
+
+
+def test_a_tie_in_a_node_whose_results_were_renamed():
+    def choose(g, rows, scores):
+        return g.ReduceSum(g.Mul(top(5)(g, rows, scores)[0], X[:5]))
+
+    model = detector(choose, -1)
+    sorter, gather = (n for n in model.graph.node if n.op_type in ("TopK", "Gather"))
+    sorter.output[1] = gather.input[1] = "renamed"
+    assert dcnops.verify(detector(choose, 1), model).passed
+
+
+@pytest.mark.parametrize("method", ["dynamic", "static products"])
+def test_a_layer_that_was_quantised_inside(method):
+    speller = Speller(1, sampler="GridSample", dynamic=False, casts=False, filter="columns")
+    case = LAYERS["convolution"](speller)
+    model, feeds = ROUNDING[method](case.spelled, case.feeds), case.feeds[0]
+    result = dcnops.verify(model, converted := convert(model), inputs=feeds)
+    assert result.passed and "were quantised" in result.warnings[0]
+    assert not dcnops.verify(model, converted, inputs=feeds, tolerance=1e-4).passed
+    assert dcnops.verify(converted, converted, inputs=feeds).tolerance == 1e-4
 
 
 def test_another_order_is_a_difference():
