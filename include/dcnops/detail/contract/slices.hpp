@@ -31,9 +31,9 @@ inline std::int64_t slice_start(const Source& source, std::int64_t slice) noexce
 }
 
 /// The weight groups whose inputs fit one vector, and whose outputs fit a slice's sums.
-DCNOPS_INLINE std::int64_t clustered_groups(int lanes, std::int64_t inputs,
+DCNOPS_INLINE std::int64_t clustered_groups(int vector_lanes, std::int64_t inputs,
                                             std::int64_t outputs) noexcept {
-  return smaller(lanes / inputs, slice_channels / outputs);
+  return smaller(vector_lanes / inputs, slice_channels / outputs);
 }
 
 /// Where the map lies in a slab, in pixels. One row's right margin is the next row's left.

@@ -42,10 +42,10 @@ inline Status check_conv(ConvSpec& spec) noexcept {
 /// Weight groups share vectors, so a slice is as many clusters of them as its sums hold.
 inline Route narrow_route(const ConvSpec& spec, Source source, const Shape& output) noexcept {
   const Shape& w = spec.filter;
-  const int lanes = spec.kernels->lanes;
+  const int width = spec.kernels->lanes;
   const std::int64_t outputs = w.n / spec.params.groups;
-  const std::int64_t cluster = clustered_groups(lanes, w.c, outputs);
-  source.max_width = slice_channels / round_up(cluster * outputs, lanes) * cluster * w.c;
+  const std::int64_t cluster = clustered_groups(width, w.c, outputs);
+  source.max_width = slice_channels / round_up(cluster * outputs, width) * cluster * w.c;
   source.group_channels = source.field.shape.c;
   Route route = sliced_route(spec, Reduction::narrow, spec.kernels->narrow, source, output,
                              w.h * w.w, Passes::several);

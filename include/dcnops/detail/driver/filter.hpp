@@ -17,10 +17,10 @@ inline bool is_depthwise(const ConvSpec& spec) noexcept {
 /// have more than one set of offsets.
 inline bool is_narrow(const ConvSpec& spec) noexcept {
   const DeformConvParams& p = spec.params;
-  const int lanes = spec.kernels->lanes;
+  const int width = spec.kernels->lanes;
   const std::int64_t inputs = spec.filter.c, outputs = spec.filter.n / p.groups;
   // Each multiply-add takes a permute, and four for each group cost what its own gather would.
-  return clustered_groups(lanes, inputs, outputs) >= 2 && inputs * outputs <= 4 * lanes &&
+  return clustered_groups(width, inputs, outputs) >= 2 && inputs * outputs <= 4 * width &&
          p.groups > p.offset_groups && p.groups % p.offset_groups == 0;
 }
 
