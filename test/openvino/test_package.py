@@ -21,7 +21,7 @@ GOLDEN = TESTS / "golden"
 
 def python(*arguments):
     command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=600)
+    return subprocess.run(command, capture_output=True, text=True, timeout=120)
 
 
 @pytest.mark.parametrize("form", ["trtdcnv3", "gridsample"])
@@ -174,13 +174,38 @@ def test_running_requests_may_be_dropped_or_left_at_exit(tmp_path):
     script = """
 import sys, numpy, openvino, dcnops.openvino
 compiled = dcnops.openvino.compile_model(sys.argv[1])
-for _ in range(2):
-    request, queue = compiled.create_infer_request(), openvino.AsyncInferQueue(compiled, 2)
+queues = [openvino.AsyncInferQueue(compiled, 2) for _ in range(2)]
+while queues:
+    request, queue = compiled.create_infer_request(), queues.pop()
     for each in (request, queue):
         each.start_async(numpy.ones((1, 8, 200, 200), "f"))
 """
     result = python("-c", script, tmp_path / "model.onnx")
     assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_a_model_answers_while_a_request_is_in_our_layer(tmp_path):
+    onnx.save(network(), tmp_path / "model.onnx")
+    script = """
+import sys, threading, time, numpy, openvino.properties, dcnops.openvino
+compiled = dcnops.openvino.compile_model(sys.argv[1], {"NUM_STREAMS": 1})
+x, request = numpy.ones((1, 8, 5, 5), "f"), compiled.create_infer_request()
+entered = threading.Event()
+dcnops.openvino._runner.Runner.run = lambda *_: (entered.set(), time.sleep(0.1))
+for call in (
+    lambda: print(compiled.get_property("NUM_STREAMS")),
+    lambda: print(compiled.get_property(property=openvino.properties.num_streams)),
+    lambda: print(compiled.infer_new_request(x)[0].shape),
+    compiled.get_runtime_model,
+):
+    entered.clear()
+    request.start_async(x)
+    entered.wait()
+    call()
+    request.wait()
+"""
+    result = python("-c", script, tmp_path / "model.onnx")
+    assert (result.stdout, result.stderr) == ("1\n1\n(1, 8, 5, 5)\n", "")
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Takes a model through `convert`'s rewrites and OpenVINO's compiler."""
 
+import functools
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -24,6 +25,8 @@ def compile_model(
     model: loading.Source, config: Mapping[str, Any] | None = None
 ) -> ov.CompiledModel:
     """Converts `model` in memory, and compiles it for the CPU.
+
+    Make each `AsyncInferQueue` of the result while none of its requests runs, or OpenVINO hangs.
 
     Args:
         model: a ModelProto, its bytes, or a path.
@@ -55,4 +58,14 @@ def compile_converted(model: onnx.ModelProto, config: Mapping[str, Any] | None) 
             read_model(core, model, compilation.operation), "CPU", settings
         )
         compilation.serve(compiled)
+    if compilation.operations:
+        _remember_properties(compiled)
     return compiled
+
+
+def _remember_properties(compiled: ov.CompiledModel) -> None:
+    """`get_property` holds the GIL while it waits for a running request, which needs the GIL."""
+    read = functools.cache(ov.CompiledModel(compiled).get_property)  # a copy, to make no cycle
+    for name in read("SUPPORTED_PROPERTIES"):
+        read(name)
+    compiled.get_property = lambda property: read(str(property))
