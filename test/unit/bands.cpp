@@ -7,7 +7,7 @@
 namespace dcnops::test {
 namespace {
 
-constexpr Index band_rows = 24;
+constexpr Index band_height = 24;
 
 Problem tall(Types types = Types::single, Border border = Border::zero) {
   return {.op = Op::sample,
@@ -17,7 +17,7 @@ Problem tall(Types types = Types::single, Border border = Border::zero) {
           .grid = {150, 21},
           .gap = 1,
           .spread = 1,
-          .tuning = {.cached_bytes = 64, .band_rows = band_rows}};
+          .tuning = {.cached_bytes = 64, .band_rows = band_height}};
 }
 
 /// Those of the first image of a float layer with pixel coordinates.
@@ -33,7 +33,7 @@ std::vector<detail::Band> bands_of(const Layer& layer) {
   job.pattern.context = &params;
   std::vector<detail::Band> bands;
   for (Index top = 0; top < layer.problem.grid.h; top += bands.back().output.count)
-    bands.push_back(detail::find_band(job, 0, top, band_rows));
+    bands.push_back(detail::find_band(job, 0, top, band_height));
   return bands;
 }
 
@@ -92,7 +92,7 @@ TEST_CASE("Bands follow the grid, until it scatters") {
   SECTION("a far sample") {
     layer.offset.set(0, 1, 100, 7, 2);
     const std::vector<detail::Band> bands = bands_of(layer);
-    CHECK(bands.front().input.count <= band_rows);
+    CHECK(bands.front().input.count <= band_height);
     CHECK(bands.back().input.count == 128);
     CHECK_FALSE(ran_in_bands(layer));
   }
