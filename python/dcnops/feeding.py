@@ -25,6 +25,10 @@ def is_archive(source: object) -> bool:
     return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".npz"
 
 
+def holds_arrays(source: object) -> bool:
+    return isinstance(source, Mapping) or is_archive(source)
+
+
 def read_archive(path: str | os.PathLike) -> dict[str, np.ndarray]:
     try:
         with zipfile.ZipFile(path) as archive:
@@ -65,13 +69,20 @@ def make_feeds(
         raise ModelError(f"{inputs} names no input: use np.savez, with arrays named {names}")
     with reporting_damage():
         shapes, _ = bind_inputs(graph, 1, [working_size(graph, editor.opset)])
+    if unshaped := [value.name for value in values if value not in shapes]:
+        raise ModelError(f"input '{unshaped[0]}' has no declared shape: give --input-shape")
+    return made_up({value: shapes[value] for value in values}, inputs)
+
+
+def made_up(shapes: Mapping[ir.Value, tuple[int, ...]], image: Inputs) -> dict[str, np.ndarray]:
+    """Seeded noise of these shapes, with the image, if there is one, in the first 4-D input."""
     random = np.random.default_rng(0)
-    feeds = {str(value.name): _noise(value, shapes.get(value), random) for value in values}
-    if inputs is not None:
-        value = next((v for v in values if len(shapes[v]) == 4), None)
+    feeds = {str(value.name): _noise(value, shape, random) for value, shape in shapes.items()}
+    if isinstance(image, str | os.PathLike):
+        value = next((value for value, shape in shapes.items() if len(shape) == 4), None)
         if value is None:
             raise ModelError("the model has no 4-D input for the image")
-        feeds[str(value.name)] = _picture(Path(inputs), value, shapes[value])
+        feeds[str(value.name)] = _picture(Path(image), value, shapes[value])
     return feeds
 
 
@@ -95,8 +106,7 @@ def asking_for_sizes(
     try:
         yield
     except running.RunError as error:
-        given = isinstance(inputs, Mapping) or is_archive(inputs)
-        if given or not open_editor(model, input_shapes).shapes.dynamic:
+        if holds_arrays(inputs) or not open_editor(model, input_shapes).shapes.dynamic:
             raise
         raise ModelError(f"{error}; if it needs other sizes, give --input-shape") from error
 
@@ -133,11 +143,7 @@ def _saved(value: ir.Value, arrays: running.Arrays) -> np.ndarray:
     return cast
 
 
-def _noise(
-    value: ir.Value, shape: tuple[int, ...] | None, random: np.random.Generator
-) -> np.ndarray:
-    if shape is None:
-        raise ModelError(f"input '{value.name}' has no declared shape: give --input-shape")
+def _noise(value: ir.Value, shape: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
     _require_affordable(value, shape)
     dtype = _dtype(value)
     if dtype == np.uint8:

@@ -1,6 +1,7 @@
 """Runs a model with the plug-in, and looks at its intermediate values."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import onnx
@@ -8,23 +9,37 @@ import onnx
 from dcnops import loading, running, saving
 
 Key = TypeVar("Key")
+Runner = Callable[[running.Arrays], dict[str, Any]]
 
 
 def evaluate(
     model: onnx.ModelProto, feeds: running.Arrays, extra: Iterable[str] = (), optimize: bool = False
 ) -> dict[str, Any]:
     """The outputs, and the values of the main graph that are named in `extra`."""
+    with opened(model, extra, optimize) as run:
+        return run(feeds)
+
+
+@contextlib.contextmanager
+def opened(
+    model: onnx.ModelProto, extra: Iterable[str] = (), optimize: bool = False
+) -> Iterator[Runner]:
+    """`evaluate` for several inputs, in one session."""
     probe = loading.parse(model)
     present = {output.name for output in model.graph.output}
     probe.graph.output.extend(onnx.ValueInfoProto(name=n) for n in sorted({*extra} - present))
     types = {value.name: value.type.tensor_type.elem_type for value in model.graph.input}
-    cast = {
-        name: array.astype(onnx.helper.tensor_dtype_to_np_dtype(types[name]), copy=False)
-        for name, array in feeds.items()
-    }
+
+    def cast(feeds: running.Arrays) -> running.Arrays:
+        return {
+            name: array.astype(onnx.helper.tensor_dtype_to_np_dtype(types[name]), copy=False)
+            for name, array in feeds.items()
+        }
+
     options = running.session_options(plugin=True, optimize=optimize)
     with saving.serialized(probe) as source:
-        return running.run(running.open_session(source, options), cast)
+        session = running.open_session(source, options)
+        yield lambda feeds: running.run(session, cast(feeds))
 
 
 def batches(sizes: Mapping[Key, int]) -> Iterator[list[Key]]:

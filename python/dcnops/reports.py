@@ -84,7 +84,12 @@ def print_verification(result: Verification) -> None:
     ]
     count = 4 if result.layers else 3
     columns = ("output", "largest error", "over its range", "RMS error")
-    _print_table(columns[:count], [row[:count] for row in rows])
+    if rows:
+        _print_table(columns[:count], [row[:count] for row in rows])
+    for index, shapes in enumerate(result.sizes if len(result.sizes) > 1 else [], start=1):
+        outcome = "agree" if result.passed or index < len(result.sizes) else "differ"
+        where = ", ".join(f"{name}={show(shape)}" for name, shape in shapes.items())
+        click.echo(f"The models {outcome} at {plain(where)}.")
     if result.first_difference:
         click.echo(f"The first layer that differs is {plain(result.first_difference)}.")
     verdict = "passed: within" if result.passed else "FAILED: past"

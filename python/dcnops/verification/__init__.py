@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 
 from dcnops import feeding, loading, probing, running, samples
 from dcnops.conversion import for_stock_runtime, open_editor, rewrite
@@ -14,7 +15,7 @@ from dcnops.graph.nodes import DOMAIN
 from dcnops.graph.query import declared_shape, fed_inputs
 from dcnops.graph.shapes import InputShapes, fix_inputs
 from dcnops.loading import Source
-from dcnops.verification import narrowing
+from dcnops.verification import narrowing, sizes
 from dcnops.verification.comparison import Comparison, Side, compare
 from dcnops.verification.differences import Difference, Limit
 from dcnops.verification.narrowing import Layer
@@ -36,6 +37,8 @@ class Verification:
     """The convolutions that are below full precision."""
     rms_bound: float | None = None
     """What the outputs were judged by, if there are such layers and no tolerance was given."""
+    sizes: list[dict[str, tuple[int, ...]]] = field(default_factory=list)
+    """The inputs' shapes in each comparison. A failure is in the last."""
 
 
 def verify(
@@ -50,6 +53,8 @@ def verify(
 ) -> Verification:
     """Runs both on the same input and compares their outputs.
 
+    Two dynamic models are also compared at odd and unequal sizes, unless `inputs` holds arrays.
+
     Args:
         a: the reference model; or the model to check, if `b` holds saved outputs.
         b: a second model, or outputs by name, as arrays or an .npz file.
@@ -63,9 +68,10 @@ def verify(
     """
     if tolerance is not None and not 0 <= tolerance < math.inf:
         raise ModelError(f"the tolerance must be zero or more, not {tolerance}")
-    if isinstance(a, Mapping) or feeding.is_archive(a):
+    if feeding.holds_arrays(a):
         raise ModelError("the model comes first, and the saved outputs second")
     warnings: list[str] = []
+    varied: Sequence[ir.Value] = []
     if isinstance(b, Mapping) or feeding.is_archive(b):
         saved = b if isinstance(b, Mapping) else feeding.read_archive(str(b))
         label, model = loading.label(a), loading.load(a)
@@ -73,7 +79,9 @@ def verify(
         reference = Side(None, {name: v for name, v in saved.items() if name not in feeds})
     else:
         first, label, model = loading.load(a), loading.label(b), loading.load(b)
-        input_shapes = input_shapes or _sizes_for_both(first, model, label)
+        shared = _inputs_of_both(first, model, label, input_shapes)
+        input_shapes = {str(v.name): shape for v in shared if (shape := _usable_shape(v))}
+        varied = [] if feeding.holds_arrays(inputs) else shared
         feeds = feeding.make_feeds(first, inputs, input_shapes)
         with feeding.asking_for_sizes(first, inputs, input_shapes):
             reference = _run(first, feeds, loading.label(a), warnings)
@@ -95,9 +103,16 @@ def verify(
         result = _compare_narrow(reference, subject, narrow, feeds, limit, layers)
     else:
         result = compare(reference, subject, feeds, limit)
+    tried = [{name: array.shape for name, array in feeds.items()}]
+    if result.passed and reference.model and subject.model and sizes.is_dynamic(varied):
+        both = (narrowing.at_full(reference.model), narrowing.at_full(subject.model))
+        for shapes, further in sizes.compare_further(*both, varied, feeds, inputs, limit):
+            tried.append(shapes)
+            result = result.followed_by(further)
+        warnings += sizes.untried(varied, tried) if result.passed else []
     warnings += [*result.warnings, *_unchecked(layers), *_zero_offsets(models[0], feeds)]
     outcome = (result.outputs, result.first_difference, warnings, layers, result.limit.rms or None)
-    return Verification(result.passed, limit.relative, *outcome)
+    return Verification(result.passed, limit.relative, *outcome, tried)
 
 
 def _usual_tolerance(models: Sequence[onnx.ModelProto], feeds: running.Arrays) -> float:
@@ -158,16 +173,22 @@ def _unchecked(layers: Sequence[Layer]) -> list[str]:
     return [f"{', '.join(names)}: {causes[error]}" for error, names in named.items() if names]
 
 
-def _sizes_for_both(reference: onnx.ModelProto, model: onnx.ModelProto, label: str) -> InputShapes:
-    """The sizes that `model` fixes, which `reference` may leave dynamic."""
-    shapes = {str(v.name): declared_shape(v) for v in fed_inputs(open_editor(model).graph)}
-    fixed = {name: shape for name, shape in shapes.items() if shape and 0 not in shape}
-    graph = open_editor(reference).graph
+def _inputs_of_both(
+    reference: onnx.ModelProto, model: onnx.ModelProto, label: str, given: InputShapes | None
+) -> list[ir.Value]:
+    """The reference's inputs, with the sizes that are `given` and those that `model` fixes."""
+    inputs = fed_inputs(open_editor(model).graph)
+    graph = open_editor(reference, given).graph
     try:
-        fix_inputs(graph, fixed)
+        fix_inputs(graph, {str(v.name): shape for v in inputs if (shape := _usable_shape(v))})
     except ModelError as error:
         raise ModelError(f"the reference does not take the inputs of {label}: {error}") from None
-    return fixed
+    return fed_inputs(graph)
+
+
+def _usable_shape(value: ir.Value) -> tuple[int | None, ...] | None:
+    shape = declared_shape(value)
+    return None if shape and 0 in shape else shape
 
 
 def _run(model: onnx.ModelProto, feeds: running.Arrays, label: str, warnings: list[str]) -> Side:

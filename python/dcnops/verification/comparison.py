@@ -35,6 +35,15 @@ class Comparison:
     first_difference: str | None = None
     warnings: list[str] = field(default_factory=list)
 
+    def followed_by(self, other: "Comparison") -> "Comparison":
+        """A failure of `other`, or else the larger error of each output."""
+        if not other.passed:
+            return other
+        pairs = zip(self.outputs, other.outputs, strict=True)
+        worst = [max(pair, key=lambda output: output.relative) for pair in pairs]
+        warnings = [*dict.fromkeys(self.warnings + other.warnings)]
+        return Comparison(self.passed, self.limit, worst, self.first_difference, warnings)
+
 
 def compare(
     reference: Side, subject: Side, feeds: running.Arrays, limit: Limit, *, locate: bool = True

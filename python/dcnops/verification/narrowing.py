@@ -29,7 +29,9 @@ def narrow_nodes(model: onnx.ModelProto) -> list[onnx.NodeProto]:
 
 
 def at_full(model: onnx.ModelProto, but: int | None = None) -> onnx.ModelProto:
-    """A copy in which only the narrow node of index `but` stays narrow."""
+    """The model with only its narrow node of index `but` still narrow."""
+    if not narrow_nodes(model):
+        return model
     copy = loading.parse(model)
     for index, node in enumerate(narrow_nodes(copy)):
         if index != but:
