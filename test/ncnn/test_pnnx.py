@@ -25,7 +25,7 @@ def run(stem, inputs, layers="ours", packing=True):
     command = [os.environ["DCNOPS_NCNN_RUN"], layers, str(int(packing)), *paths, *files]
     result = subprocess.run(command, capture_output=True, text=True)
     if result.returncode != 0:
-        raise RuntimeError(result.stderr)
+        raise RuntimeError(f"status {result.returncode}: {result.stderr}")
     dims, w, h, _, c = np.fromfile(paths[2], np.int32, 5)
     values = torch.from_numpy(np.fromfile(paths[2], np.float32, offset=20))
     return values.reshape(1, *[c, h, w][-dims:])
@@ -51,6 +51,20 @@ def randomised(model):
     return model.eval()
 
 
+class Model(nn.Module):
+    """Runs `function(self, *inputs)`, with the given layers and buffers."""
+
+    def __init__(self, function, **parts):
+        super().__init__()
+        self.function = function
+        for name, part in parts.items():
+            (self.add_module if isinstance(part, nn.Module) else self.register_buffer)(name, part)
+        randomised(self)
+
+    def forward(self, *inputs):
+        return self.function(self, *inputs)
+
+
 class Permute(nn.Module):
     def __init__(self, *order):
         super().__init__()
@@ -69,11 +83,6 @@ class TorchvisionBlock(nn.Module):
 
     def forward(self, x):
         return self.conv(x, self.offset(x), self.mask(x).sigmoid())
-
-
-@pytest.fixture
-def stem(tmp_path):
-    return tmp_path / "model"
 
 
 def image(channels, height=12, width=10):
@@ -182,6 +191,8 @@ def test_what_cannot_be_exported_is_named_and_writes_nothing(stem):
         export(conv, [image(3)], stem)
     with pytest.raises(ValueError, match="batch of 1, not 2"):
         export(conv.eval(), [torch.zeros(2, 3, 5, 5)], stem)
+    with pytest.raises(ValueError, match="as many as inputs"):
+        export(conv, [image(3)], stem, other_inputs=[image(3), image(3)])
     with pytest.raises(TypeError, match="sequence of tensors"):
         export(conv, image(3), stem)
     with pytest.raises(FileNotFoundError, match="there is no folder"):

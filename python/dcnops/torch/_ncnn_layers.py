@@ -5,27 +5,34 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import torch
+import numpy as np
 from torch import Tensor
-from torch.nn.functional import linear
 
 from dcnops.native.library import PRECISIONS
 
-from . import _compute
 from ._checks import untraced
+from ._ncnn_steps import Steps
 from ._node import Node
 
 _FLOAT32_TAG = struct.pack("<I", 0)
 _FLOAT16_TAG = struct.pack("<I", 0x01306B47)
+_CONVOLUTION_BLOBS = {"DeformableConv": 2, "DCNv2": 3}
 
 
 @dataclass(frozen=True)
 class Layer:
     type: str
     params: dict[int, Any]
-    # Which of the node's inputs are blobs. The others are in `params` or `weights`.
-    blobs: Sequence[int]
     weights: bytes = b""
+    bias: bytes = b""
+
+    def stored_weights(self, fp16: bool) -> bytes:
+        if not self.weights:
+            return b""
+        if not fp16:
+            return _FLOAT32_TAG + self.weights + self.bias
+        halves = np.frombuffer(self.weights, "<f4").astype("<f2").tobytes()
+        return _FLOAT16_TAG + halves + bytes(-len(halves) % 4) + self.bias
 
     def params_text(self) -> list[str]:
         def text(key: int, value: Any) -> str:
@@ -36,47 +43,45 @@ class Layer:
         return [text(*item) for item in sorted(self.params.items())]
 
 
-def layer(node: Node, inputs: Sequence[Tensor], fp16: bool) -> Layer:
-    if len(inputs[0]) != 1:
-        raise ValueError(f"{node.op_type} exports to ncnn with a batch of 1, not {len(inputs[0])}")
-    attributes: dict[str, Any] = node.attributes
-    if node.op_type in ("DCNv3", "DCNv4"):
-        return Layer(f"dcnops.{node.op_type}", _aggregation(attributes), range(len(inputs)))
+def layer(node: Node, inputs: Sequence[Tensor]) -> Layer:
+    if node.op_type in _CONVOLUTION_BLOBS:
+        return _convolution(node.attributes, *inputs[_CONVOLUTION_BLOBS[node.op_type] :])
     if node.op_type.startswith("DeformableAttention"):
-        return _attention(attributes, *inputs[:5])
-    blobs = {"DeformableConv": 2, "DCNv2": 3}[node.op_type]
-    return _convolution(attributes, blobs, fp16, *inputs[blobs:])
+        return _attention(node.attributes, *inputs[:4])
+    return Layer(f"dcnops.{node.op_type}", _aggregation(node.attributes))
 
 
-def blobs_of(node: Node, layer: Layer, inputs: Sequence[Tensor]) -> list[Tensor]:
-    if node.op_type == "DeformableAttentionFromOffsets":
-        return _at_locations(node.attributes, *inputs)
-    return [inputs[index] for index in layer.blobs]
-
-
-def _at_locations(attributes: dict[str, Any], *inputs: Tensor) -> list[Tensor]:
-    """The value, locations and weights, as matrices. ncnn's own layers work out the locations.
-
-    pnnx mistakes the axes of slices and broadcasts in five dimensions. But both terms of
-    anchor + offset * scale are linear in a query's references, so two Linear layers give them.
-    """
-    value, shapes, _, offsets, weights, references = inputs
+def blobs_of(node: Node, inputs: Sequence[Tensor], steps: Steps) -> Sequence[Tensor]:
+    """The layer's inputs. The node's others are in its parameters or its weights."""
+    if not node.op_type.startswith("DeformableAttention"):
+        return inputs[: _CONVOLUTION_BLOBS.get(node.op_type)]
+    value, shapes, _, where, weights, *references = inputs
+    if references:
+        where = _locations(node.attributes, shapes, where, *references)
     with untraced():
-        width = references.shape[2:].numel()
-        # A query for each unit vector, and a last one for zero.
-        basis = torch.eye(width + 1, width).view(1, width + 1, *references.shape[2:])
-        zeros = torch.zeros(1, width + 1, *offsets.shape[2:])
-        settings = (basis, shapes, attributes["points"], attributes.get("box_scale", 0.0))
-        anchors = _compute.locations(zeros, *settings)[0].flatten(1)
-        scales = _compute.locations(zeros + 1, *settings)[0].flatten(1) - anchors
-        to_anchor = anchors[:-1].T.contiguous()
-        to_scale = (scales[:-1] - scales[-1]).T.contiguous(), scales[-1].clone()
-        columns = [tensor.shape[2:].numel() for tensor in (value, offsets, weights)]
+        tensors = [(tensor, tensor.shape) for tensor in (value, where, weights)]
+    return [steps.rows(tensor, shape) for tensor, shape in tensors]
 
-    rows = references.flatten(2)
-    locations = linear(rows, to_anchor) + offsets.flatten(2) * linear(rows, *to_scale)
-    tensors = zip((value, locations, weights), columns, strict=True)
-    return [tensor.reshape(-1, count) for tensor, count in tensors]
+
+def _locations(
+    attributes: dict[str, Any], shapes: Tensor, offsets: Tensor, references: Tensor
+) -> Tensor:
+    """As [N,Q,M,S,2], in steps that `Steps.rows` can restate for ncnn's own layers."""
+    with untraced():
+        points = _points(attributes, shapes, offsets)
+        levels = [level for level, count in enumerate(points) for _ in range(count)]
+        rows = levels if references.shape[2] > 1 else [0]
+        is_box = references.shape[3] == 4
+        box_scales = [[attributes.get("box_scale", 0) / points[level]] for level in levels]
+        scales = offsets.new_tensor(box_scales) if is_box else 1 / shapes[levels].flip(1)
+        shape = (len(offsets), -1, offsets.shape[2], len(levels), 2)
+    anchors, shifts = references.unsqueeze(2)[:, :, :, rows], offsets.reshape(shape) * scales
+    return anchors[..., :2] + shifts * anchors[..., 2:] if is_box else anchors + shifts
+
+
+def _points(attributes: dict[str, Any], shapes: Tensor, where: Tensor) -> list[int]:
+    """Those of each level. Locations of [N,Q,M,L,P,2] have no attribute for that."""
+    return attributes.get("points") or [where.shape[4]] * len(shapes)
 
 
 def _window(*pairs: Sequence[int]) -> dict[int, Any]:
@@ -87,20 +92,16 @@ def _window(*pairs: Sequence[int]) -> dict[int, Any]:
     return params
 
 
-def _convolution(
-    attributes: dict[str, Any], blobs: int, fp16: bool, weight: Tensor, bias: Tensor | None = None
-) -> Layer:
+def _convolution(attributes: dict[str, Any], weight: Tensor, bias: Tensor | None = None) -> Layer:
     params = _window(*(attributes[k][:2] for k in ("kernel_shape", "dilations", "strides", "pads")))
     params |= {0: len(weight), 5: int(bias is not None), 6: weight.numel()}
     ours = {7: attributes["group"], 8: attributes["offset_group"]}
     if "precision" in attributes:
         ours[22] = PRECISIONS.index(attributes["precision"])
-    data = _FLOAT16_TAG + _bytes(weight, "<f2") if fp16 else _FLOAT32_TAG + _bytes(weight, "<f4")
-    if bias is not None:
-        data += _bytes(bias, "<f4")
+    data = [_bytes(tensor) for tensor in (weight, bias) if tensor is not None]
     if ours == {7: 1, 8: 1}:  # Stock ncnn runs this one too.
-        return Layer("DeformableConv2D", params, range(blobs), data)
-    return Layer("dcnops.DeformConv", params | ours, range(blobs), data)
+        return Layer("DeformableConv2D", params, *data)
+    return Layer("dcnops.DeformConv", params | ours, *data)
 
 
 def _aggregation(attributes: dict[str, Any]) -> dict[int, Any]:
@@ -111,25 +112,15 @@ def _aggregation(attributes: dict[str, Any]) -> dict[int, Any]:
 
 
 def _attention(
-    attributes: dict[str, Any],
-    value: Tensor,
-    shapes: Tensor,
-    starts: Tensor,
-    locations: Tensor,
-    _weights: Tensor,
+    attributes: dict[str, Any], value: Tensor, shapes: Tensor, starts: Tensor, where: Tensor
 ) -> Layer:
-    if locations.dim() != 5:
-        raise ValueError(
-            "ncnn's blobs have at most four dimensions besides the batch, so sampling_locations "
-            f"must be [N,Q,M,S,2], not {list(locations.shape)}"
-        )
-    points = attributes.get("points") or [locations.shape[3] // len(shapes)] * len(shapes)
+    points = _points(attributes, shapes, where)
     levels = zip(shapes.tolist(), starts.tolist(), points, strict=True)
     table = [number for shape, start, count in levels for number in (*shape, start, count)]
     params = {7: value.shape[2], 18: attributes["softmax"], 21: table}
-    return Layer("dcnops.DeformableAttention", params, (0, 3, 4))
+    return Layer("dcnops.DeformableAttention", params)
 
 
-def _bytes(tensor: Tensor, dtype: str) -> bytes:
-    data: bytes = tensor.detach().cpu().numpy().astype(dtype).tobytes()
-    return data + bytes(-len(data) % 4)
+def _bytes(tensor: Tensor) -> bytes:
+    data: bytes = tensor.detach().cpu().numpy().astype("<f4").tobytes()
+    return data
