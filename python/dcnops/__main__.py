@@ -1,6 +1,14 @@
-"""python -m dcnops: the command, for when pip's scripts are not on the PATH."""
+"""The `dcnops` command, and `python -m dcnops`."""
 
-from dcnops.cli import main
+from dcnops import process
+
+
+def main() -> None:
+    process.prepare()
+    from dcnops import cli
+
+    cli.main()
+
 
 if __name__ == "__main__":
     main()

@@ -17,7 +17,7 @@ import numpy as np
 import onnx
 
 from dcnops import bodies, feeding, loading, running, saving
-from dcnops.conversion import for_stock_runtime, rewrite
+from dcnops.conversion import Options, for_stock_runtime, rewrite
 from dcnops.errors import ModelError
 from dcnops.graph import nodes
 from dcnops.graph.shapes import InputShapes
@@ -99,13 +99,8 @@ def bench(
     original = loading.load(model)
     feeds = feeding.make_feeds(original, inputs, input_shapes)
     feeding.tensor_bytes(original, feeds)
-    conversion = rewrite(
-        original,
-        target="plugin",
-        input_shapes=input_shapes,
-        precision=precision,
-        keep_full=keep_full,
-    )
+    options = Options("plugin", input_shapes=input_shapes, precision=precision, keep_full=keep_full)
+    conversion = rewrite(original, options)
     conversion.require_complete()
     notes = conversion.remarks()
 

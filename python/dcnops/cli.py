@@ -1,9 +1,9 @@
 """The `dcnops` command."""
 
+import gc
 import logging
 import os
 import re
-import signal
 import sys
 import traceback
 from pathlib import Path
@@ -16,6 +16,7 @@ from dcnops import (
     conversion,
     inspection,
     loading,
+    process,
     reports,
     saving,
     spelling,
@@ -23,10 +24,11 @@ from dcnops import (
 )
 from dcnops.dialects.convolution import PRECISIONS
 from dcnops.dialects.reading import BORDERS
-from dcnops.errors import ModelError, plain, summary
+from dcnops.errors import Fault, ModelError, plain, summary
 from dcnops.graph.nodes import CONVOLUTIONS
 from dcnops.graph.shapes import InputShapes
 
+SETTINGS = {"help_option_names": ["-h", "--help"]}
 _FILE = click.Path(path_type=Path, readable=False)  # the loader says why a file is unusable
 _BROKEN_PIPE = 128 + 13
 
@@ -35,7 +37,7 @@ class _Failure(click.ClickException):
     exit_code = 2  # 1 is for models that differ
 
 
-class _Commands(click.Group):
+class Command(click.Command):
     """Left to itself, click ends Ctrl-C, a closed pipe and a bug with status 1."""
 
     def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
@@ -43,12 +45,9 @@ class _Commands(click.Group):
 
     def invoke(self, context: click.Context) -> Any:
         logging.getLogger("onnx_ir").setLevel(logging.CRITICAL)  # it quotes names unescaped
-        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read when ONNX Runtime is imported
         try:
-            return super().invoke(context)
-        except KeyboardInterrupt:
-            click.echo("\nInterrupted.", err=True)
-            sys.exit(128 + signal.SIGINT)
+            with process.cleaning_up():
+                return super().invoke(context)
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the last flush
             sys.exit(_BROKEN_PIPE)
@@ -60,7 +59,12 @@ class _Commands(click.Group):
             raise
         except Exception as error:
             traceback.print_exc()
-            raise _Failure(f"this is a fault in dcnops: {plain(summary(error))}") from error
+            cause = error if isinstance(error, Fault) else f"a fault in dcnops: {summary(error)}"
+            raise _Failure(plain(f"this is {cause}")) from error
+
+
+class _Commands(Command, click.Group):
+    pass
 
 
 def _with_sizes_joined(words: list[str]) -> list[str]:
@@ -75,7 +79,7 @@ def _with_sizes_joined(words: list[str]) -> list[str]:
     return joined
 
 
-def _parse_shapes(context: click.Context, option: click.Parameter, texts: Any) -> InputShapes:
+def parse_shapes(context: click.Context, option: click.Parameter, texts: Any) -> InputShapes:
     try:
         return {k: v for text in texts for k, v in spelling.input_shapes(text).items()}
     except ModelError as error:
@@ -86,7 +90,7 @@ _input_shape = click.option(
     "--input-shape",
     "input_shapes",
     multiple=True,
-    callback=_parse_shapes,
+    callback=parse_shapes,
     metavar="[NAME=]1,3,640,640",
     help="Fix an input's sizes; ? leaves one dynamic. Repeat it for several inputs.",
 )
@@ -118,7 +122,7 @@ _keep_full = click.option(
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_Commands, context_settings=SETTINGS)
 @click.version_option(package_name="dcnops")
 def main() -> None:
     """Make ONNX models with deformable layers load and run fast in ONNX Runtime."""
@@ -165,10 +169,11 @@ def convert(model: Path, output: str, no_check: bool, **options: Any) -> None:
     """Make each deformable layer one node of the plug-in."""
     into_folder = output.endswith(("/", os.sep))
     path = Path(output, model.name) if into_folder else Path(output)
-    if path.exists() and any(path.samefile(file) for file in loading.input_files(model)):
-        raise ModelError(f"cannot write {path}: it is part of the input")
-    result = conversion.rewrite(loading.load(model), **options)
+    if path.exists():
+        saving.spare_inputs(loading.input_files(model), path)
+    result = conversion.rewrite(loading.load(model), conversion.Options(**options))
     result.require_complete()
+    gc.collect()  # the graphs are cyclic, and hold the original's weights
     notes = (
         [] if no_check else result.check_loading(for_other_hosts=options["target"] == "standard")
     )

@@ -1,7 +1,7 @@
-"""`convert`: the order in which the rewrites run."""
+"""The one pipeline: its options, its passes in their order, and `convert`."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import onnx
@@ -17,13 +17,13 @@ from dcnops import (
     patterns,
     precisions,
     running,
-    saving,
+    skeleton,
     standard,
     support,
-    weights,
+    validation,
 )
 from dcnops.dialects.reading import BORDERS, Hints
-from dcnops.errors import ModelError, UsageError, plain, summary, warn
+from dcnops.errors import ModelError, UsageError, named_step, plain, summary, warn
 from dcnops.graph.editor import Editor, Site
 from dcnops.graph.nodes import DOMAIN, is_ours
 from dcnops.graph.query import declared_shape
@@ -31,9 +31,45 @@ from dcnops.graph.shapes import InputShapes, fix_inputs
 from dcnops.loading import Source
 from dcnops.opset import OLDEST, change_opset
 from dcnops.standard.convolution import DEFORM_CONV_OPSET
+from dcnops.weights import OWN_WEIGHTS, Weights
 
 TARGETS = ("dcnops", "plugin", "standard")
 _ROLES = ("x", "offset", "mask", "offset_mask", "weight", "bias")
+
+
+@dataclass(frozen=True)
+class Options:
+    """`convert` describes the first seven. The others are for sessions."""
+
+    target: str = "dcnops"
+    opset: int | None = None
+    input_shapes: InputShapes | None = None
+    input_order: Sequence[str] | None = None
+    border: str | None = None
+    precision: str | None = None
+    keep_full: Sequence[str] = ()
+
+    for_other_tools: bool = True
+    """Whether to declare our nodes' outputs, and to raise the opset for their bodies."""
+    fuse: bool = True
+    """Whether graphs of standard operators become our nodes."""
+    keep_standard_nodes: bool = False
+    """Whether DeformConv and Swish stay, where the model's opset has them."""
+    supplied: Weights = OWN_WEIGHTS
+
+    def __post_init__(self) -> None:
+        if self.target not in TARGETS:
+            raise ModelError(f"the target must be one of {', '.join(TARGETS)}, not {self.target!r}")
+        if self.border not in (None, *BORDERS):
+            raise ModelError(f"the border must be one of {', '.join(BORDERS)}, not {self.border!r}")
+        newest = onnx.defs.onnx_opset_version()
+        if self.opset is not None and not OLDEST <= self.opset <= newest:
+            raise ModelError(f"the opset must be from {OLDEST} to {newest}, not {self.opset}")
+        if self.input_order is not None:
+            _check_input_order(self.input_order)
+        precisions.check(self.precision)
+        if self.target == "standard" and (self.precision not in (None, "full") or self.keep_full):
+            raise ModelError("standard operators have no precision: choose another target")
 
 
 @dataclass
@@ -45,17 +81,12 @@ class Conversion:
     """Where the result will not run."""
 
     def require_complete(self) -> None:
-        if blocked := [site for site in self.sites if site.blocking]:
-            site, others = blocked[0], len(blocked) - 1
-            more = f" ({others} more: see dcnops inspect)" if others else ""
-            # The plug-in would run one of our own nodes, blind to a misspelt attribute.
-            kind = UsageError if any(s.found.startswith(DOMAIN) for s in blocked) else ModelError
-            raise kind(f"cannot convert '{site.name}' ({site.found}): {site.reason}{more}")
+        _require_complete(self.sites)
 
     def check_loading(self, *, for_other_hosts: bool) -> list[str]:
         """Refuses a result that does not load. Returns a warning where that cannot be judged."""
         try:
-            support.require_loadable(self.model)
+            _require_loadable(self.model)
         except (running.MissingRuntime, FileNotFoundError) as error:
             return [f"the result is unchecked: {error}"]
         except ModelError as error:
@@ -78,6 +109,13 @@ class Conversion:
             plain(f"'{first}'{f' and {len(more)} more' if more else ''}: {remark}")
             for remark, (first, *more) in names.items()
         ]
+
+    def accept(self) -> onnx.ModelProto:
+        """The model if it is complete, with a warning for each remark."""
+        self.require_complete()
+        for remark in self.remarks():
+            warn(remark)
+        return self.model
 
 
 def convert(
@@ -109,26 +147,17 @@ def convert(
         ModelError: if the model is damaged, or holds a deformable node that cannot be converted.
             What was assumed, and each pattern that was left alone, is a UserWarning. What keeps the
             result from running in the installed ONNX Runtime is a RuntimeWarning.
+        RuntimeError: for a fault in dcnops. It names the pass.
     """
-    conversion = rewrite(
-        loading.load(model),
-        target=target,
-        opset=opset,
-        input_shapes=input_shapes,
-        input_order=input_order,
-        border=border,
-        precision=precision,
-        keep_full=keep_full,
-    )
-    conversion.require_complete()
-    for remark in conversion.remarks():
-        warn(remark)
+    options = Options(target, opset, input_shapes, input_order, border, precision, keep_full)
+    conversion = rewrite(loading.load(model), options)
+    result = conversion.accept()
     for limit in conversion.limits:
         warn(limit, RuntimeWarning)
     with contextlib.suppress(running.MissingRuntime):
-        if missing := support.unsupported(conversion.model):
+        if missing := support.unsupported(result):
             warn(f"ONNX Runtime lacks {', '.join(missing)}, which the result needs", RuntimeWarning)
-    return conversion.model
+    return result
 
 
 def has_work(model: onnx.ModelProto) -> bool:
@@ -140,118 +169,157 @@ def has_work(model: onnx.ModelProto) -> bool:
     return worth_a_look and patterns.may_hold_one(outline.data_operators(model))
 
 
-def converted_source(
-    source: bytes | str,
-    supplied: weights.Weights = weights.OWN_WEIGHTS,
-    *,
-    precision: str | None = None,
-    keep_full: Sequence[str] = (),
-    beside_gpu: bool = False,
-    gpu_deform_conv: bool = False,
-    with_bodies: bool = False,
-) -> bytes | str:
-    """What a session hands to ONNX Runtime: the converted bytes, or `source` if that will do.
-
-    Beside a GPU no graph of standard operators is replaced, nor DeformConv if the GPU has it.
-    """
-    try:
-        with reporting_damage():
-            model = loading.load(source, supplied)
-            editor = open_editor(model)
-            hidden = supplied.hide(editor.graph)
-            editor = edit(editor, Hints(), fuse=not beside_gpu, spare_standard=gpu_deform_conv)
-            supplied.restore(editor, hidden)
-    except ModelError as error:
-        if (shell := outline.read(source)) is None or support.unsupported(shell):
-            raise
-        warn(f"the model runs as it is: {error}")  # ONNX Runtime reads more than the tool does
-        return source
-    conversion = Conversion(model, editor.sites, editor.changed)
-    conversion.require_complete()
-    precisions.apply(editor, precision, keep_full)
-    for remark in conversion.remarks():
-        warn(remark)
-    if not editor.changed:
-        return source
-    if with_bodies:
-        bodies.attach(editor)
-    if not saving.fits_one_file(converted := close_editor(editor)):
-        raise ModelError("the model is too large to convert in memory: run dcnops convert first")
-    return converted.SerializeToString()
-
-
 def for_stock_runtime(model: onnx.ModelProto) -> Conversion:
     """The model in the standard operators that the installed ONNX Runtime has."""
-    conversion = rewrite(model, target="standard")
-    conversion.require_complete()
+    conversion = rewrite(model, Options("standard"))
     needed = any(node.op_type == "DeformConv" for node in loading.nodes(conversion.model))
     if needed and ("", "DeformConv") not in running.cpu_kernels():
-        return rewrite(model, target="standard", opset=DEFORM_CONV_OPSET - 1)
+        return rewrite(model, Options("standard", opset=DEFORM_CONV_OPSET - 1))
     return conversion
 
 
-def rewrite(
-    original: onnx.ModelProto,
-    *,
-    target: str = "dcnops",
-    opset: int | None = None,
-    input_shapes: InputShapes | None = None,
-    input_order: Sequence[str] | None = None,
-    border: str | None = None,
-    precision: str | None = None,
-    keep_full: Sequence[str] = (),
-) -> Conversion:
+def rewrite(original: onnx.ModelProto, options: Options) -> Conversion:
     """Converts what it can of a loaded model, which it leaves unchanged."""
-    _check_options(target, opset, input_order, border)
-    precisions.check(precision)
-    if target == "standard" and (precision not in (None, "full") or keep_full):
-        raise ModelError("standard operators have no precision: choose another target")
-    hints = Hints(tuple(input_order) if input_order else None, border)
-    with reporting_damage():
-        editor = open_editor(original, input_shapes)
-        if target == "standard":
-            editor = _to_standard(editor, hints, opset)
-        else:
-            editor = edit(editor, hints)
-            if opset or target == "dcnops":
-                editor = _at_opset(editor, opset) if opset else _at_opset_of_bodies(editor)
-            precisions.apply(editor, precision, keep_full)
-            bodies.declare_outputs(editor)
-        limits = bodies.attach(editor) if target == "dcnops" else []
-        if not (editor.changed or input_shapes or editor.model.functions or bodies.of(original)):
-            return Conversion(original, editor.sites, False, limits)
-        if input_shapes:
-            _declare_outputs(editor)
-        model = close_editor(editor)
-        return Conversion(model, editor.sites, editor.changed or model != original, limits)
+    job = _Job(open_editor(original, options.input_shapes), options)
+    for run in _passes(options):
+        with named_step(run.__name__.strip("_").replace("_", " ")):
+            run(job)
+    editor = job.editor
+    restated = options.for_other_tools and (editor.model.functions or bodies.of(original))
+    if not (editor.changed or options.input_shapes or restated):
+        return Conversion(original, editor.sites, False, job.limits)
+    model = close_editor(editor)
+    return Conversion(model, editor.sites, editor.changed or model != original, job.limits)
 
 
-def edit(
-    editor: Editor, hints: Hints, *, fuse: bool = True, spare_standard: bool = False
-) -> Editor:
-    """Makes each deformable layer one node of ours."""
-    bodies.reveal_shapes(editor)
-    editor = _at_opset(editor, dialects.least_opset(editor))
-    dialects.adopt(editor, hints, editor.opset if spare_standard else 0)
-    if fuse:
-        patterns.fuse(editor)
-    folds.fold(editor)
-    return editor
+@dataclass
+class _Job:
+    """What one pass leaves for the next."""
+
+    editor: Editor
+    options: Options
+    hidden: set[str] = field(default_factory=set)
+    limits: list[str] = field(default_factory=list)
+
+    def move_to(self, opset: int) -> None:
+        if opset != self.editor.opset:
+            self.editor = _at_opset(self.editor, opset)
 
 
-def close_editor(editor: Editor) -> onnx.ModelProto:
-    RemoveUnusedOpsetsPass()(editor.model)
-    return ir.serde.serialize_model(editor.model)
+def _passes(options: Options) -> list[Callable[[_Job], None]]:
+    ours, bodied = options.target != "standard", options.target == "dcnops"
+    has_deform_conv = (options.opset or DEFORM_CONV_OPSET) >= DEFORM_CONV_OPSET
+    wanted = {
+        _hide_supplied_weights: options.supplied is not OWN_WEIGHTS,
+        _reveal_shapes: ours,
+        _adopt_dialects: True,
+        _fuse_patterns: ours and options.fuse,
+        _fuse_gathers: not ours and has_deform_conv,
+        _fold_neighbours: ours,
+        _restore_supplied_weights: options.supplied is not OWN_WEIGHTS,
+        _set_opset: ours and options.opset,
+        _raise_opset_for_bodies: bodied and options.for_other_tools,
+        _lower_to_standard: not ours,
+        _set_precision: ours,
+        _declare_our_outputs: ours and options.for_other_tools,
+        _attach_bodies: bodied,
+        _declare_fixed_sizes: options.input_shapes,
+    }
+    return [run for run, applies in wanted.items() if applies]
 
 
+def _hide_supplied_weights(job: _Job) -> None:
+    job.hidden = job.options.supplied.hide(job.editor.graph)
+
+
+def _reveal_shapes(job: _Job) -> None:
+    bodies.reveal_shapes(job.editor)
+
+
+def _adopt_dialects(job: _Job) -> None:
+    options = job.options
+    job.move_to(dialects.least_opset(job.editor))
+    hints = Hints(tuple(options.input_order) if options.input_order else None, options.border)
+    keeps = options.keep_standard_nodes or options.target == "standard"
+    dialects.adopt(job.editor, hints, (options.opset or job.editor.opset) if keeps else 0)
+    if options.target == "standard":  # what could not be read cannot be lowered
+        _require_complete(job.editor.sites)
+
+
+def _fuse_patterns(job: _Job) -> None:
+    patterns.fuse(job.editor)
+
+
+def _fuse_gathers(job: _Job) -> None:
+    patterns.fuse_gathers(job.editor)
+
+
+def _fold_neighbours(job: _Job) -> None:
+    folds.fold(job.editor)
+
+
+def _restore_supplied_weights(job: _Job) -> None:
+    job.options.supplied.restore(job.editor, job.hidden)
+
+
+def _set_opset(job: _Job) -> None:
+    job.move_to(job.options.opset or job.editor.opset)
+
+
+def _raise_opset_for_bodies(job: _Job) -> None:
+    """A model that cannot get there stays as it is, and needs the plug-in."""
+    if job.editor.opset < OLDEST and any(map(is_ours, job.editor.graph.all_nodes())):
+        twin = Editor(job.editor.model.clone())
+        twin.sites = job.editor.sites
+        with contextlib.suppress(ModelError):
+            job.editor = _at_opset(twin, OLDEST)
+
+
+def _lower_to_standard(job: _Job) -> None:
+    graph, opset = job.editor.graph, job.options.opset
+    if opset is not None:
+        standard.require_opset(graph, opset)
+    job.move_to(opset or max(job.editor.opset, standard.preferred_opset(graph)))
+    standard.lower(job.editor)
+
+
+def _set_precision(job: _Job) -> None:
+    precisions.apply(job.editor, job.options.precision, job.options.keep_full)
+
+
+def _declare_our_outputs(job: _Job) -> None:
+    bodies.declare_outputs(job.editor)
+
+
+def _attach_bodies(job: _Job) -> None:
+    job.limits = bodies.attach(job.editor)
+
+
+def _declare_fixed_sizes(job: _Job) -> None:
+    for value in job.editor.graph.outputs:
+        shape = job.editor.shapes.shape(value)
+        if shape is None or shape == declared_shape(value):
+            continue
+        names = value.shape if value.shape and len(value.shape) == len(shape) else shape
+        sizes = zip(shape, names, strict=True)
+        value.shape = ir.Shape([name if size is None else size for size, name in sizes])
+
+
+@named_step("open the model")
 def open_editor(proto: onnx.ModelProto, input_shapes: InputShapes | None = None) -> Editor:
+    """Validates the model, so that what fails later is our own fault."""
     model = loading.to_graph(proto)
     bodies.strip(model)
-    if model.functions:
-        InlinePass()(model)
+    try:
+        if model.functions:
+            InlinePass()(model)
+    except Exception as error:  # onnx-ir has no common error type
+        cause = summary(error.__cause__ or error)
+        raise ModelError(f"the model's functions cannot be inlined: {cause}") from error
     versions = model.opset_imports
     versions.setdefault("", versions.pop("ai.onnx", OLDEST))
     versions.setdefault(DOMAIN, 1)
+    validation.check_nodes(model)
     if model.ir_version < 4:  # which listed all constants as inputs
         model.ir_version = 4
         for value in [value for value in model.graph.inputs if value.is_initializer()]:
@@ -261,76 +329,41 @@ def open_editor(proto: onnx.ModelProto, input_shapes: InputShapes | None = None)
     return Editor(model)
 
 
-@contextlib.contextmanager
-def reporting_damage() -> Iterator[None]:
-    """The rewrites take standard nodes to be well formed. Where one is not, this says so."""
-    try:
-        yield
-    except ModelError:
-        raise
-    except (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError) as e:
-        cause = f"{type(e).__name__}: {summary(e.__cause__ or e)}"
-        raise ModelError(f"the model holds a malformed node or tensor ({cause})") from e
-
-
-def _check_options(
-    target: str, opset: int | None, input_order: Sequence[str] | None, border: str | None
-) -> None:
-    if target not in TARGETS:
-        raise ModelError(f"the target must be one of {', '.join(TARGETS)}, not {target!r}")
-    if border not in (None, *BORDERS):
-        raise ModelError(f"the border must be one of {', '.join(BORDERS)}, not {border!r}")
-    newest = onnx.defs.onnx_opset_version()
-    if opset is not None and not OLDEST <= opset <= newest:
-        raise ModelError(f"the opset must be from {OLDEST} to {newest}, not {opset}")
-    if input_order is not None:
-        maps = sorted(role for role in input_order if role not in ("x", "weight", "bias"))
-        complete = maps in (["offset"], ["mask", "offset"], ["offset_mask"])
-        once = len(set(input_order)) == len(input_order)
-        if not (complete and once and {"x", "weight"} <= set(input_order)):
-            raise ModelError(
-                "the input order must name x, weight, and offset or offset_mask, "
-                f"each once, from {', '.join(_ROLES)}; not {input_order!r}"
-            )
-
-
-def _to_standard(editor: Editor, hints: Hints, opset: int | None) -> Editor:
-    editor = _at_opset(editor, dialects.least_opset(editor))
-    dialects.adopt(editor, hints, standard_opset=opset or editor.opset)
-    if any(site.blocking for site in editor.sites):
-        return editor
-    if (opset or DEFORM_CONV_OPSET) >= DEFORM_CONV_OPSET:
-        patterns.fuse_gathers(editor)
-    if opset is not None:
-        standard.require_opset(editor.graph, opset)
-    editor = _at_opset(editor, opset or max(editor.opset, standard.preferred_opset(editor.graph)))
-    standard.lower(editor)
-    return editor
+@named_step("close the model")
+def close_editor(editor: Editor) -> onnx.ModelProto:
+    """The editor is of no use afterwards."""
+    RemoveUnusedOpsetsPass()(editor.model)
+    return skeleton.serialize(editor.model)
 
 
 def _at_opset(editor: Editor, opset: int) -> Editor:
-    if opset == editor.opset:
-        return editor
-    moved = Editor(change_opset(editor, opset))
+    moved = Editor(skeleton.carry_weights(editor.model, lambda: change_opset(editor, opset)))
     moved.sites, moved.changed = editor.sites, True
     return moved
 
 
-def _at_opset_of_bodies(editor: Editor) -> Editor:
-    """A model that cannot get there stays as it is, and needs the plug-in."""
-    if editor.opset < OLDEST and any(map(is_ours, editor.graph.all_nodes())):
-        twin = Editor(loading.to_graph(ir.serde.serialize_model(editor.model)))
-        twin.sites = editor.sites
-        with contextlib.suppress(ModelError):
-            return _at_opset(twin, OLDEST)
-    return editor
+def _require_loadable(model: onnx.ModelProto) -> None:
+    """ONNX Runtime would copy the weights several times, so they come in only to refuse it."""
+    try:
+        support.require_loadable(skeleton.with_weights_as_inputs(model))
+    except running.LoadError:
+        support.require_loadable(model)
 
 
-def _declare_outputs(editor: Editor) -> None:
-    for value in editor.graph.outputs:
-        shape = editor.shapes.shape(value)
-        if shape is None or shape == declared_shape(value):
-            continue
-        names = value.shape if value.shape and len(value.shape) == len(shape) else shape
-        sizes = zip(shape, names, strict=True)
-        value.shape = ir.Shape([name if size is None else size for size, name in sizes])
+def _require_complete(sites: Sequence[Site]) -> None:
+    if blocked := [site for site in sites if site.blocking]:
+        site, others = blocked[0], len(blocked) - 1
+        more = f" ({others} more: see dcnops inspect)" if others else ""
+        # The plug-in would run one of our own nodes, blind to a misspelt attribute.
+        kind = UsageError if any(s.found.startswith(DOMAIN) for s in blocked) else ModelError
+        raise kind(f"cannot convert '{site.name}' ({site.found}): {site.reason}{more}")
+
+
+def _check_input_order(order: Sequence[str]) -> None:
+    maps = sorted(role for role in order if role not in ("x", "weight", "bias"))
+    complete = maps in (["offset"], ["mask", "offset"], ["offset_mask"])
+    if not (complete and len(set(order)) == len(order) and {"x", "weight"} <= set(order)):
+        raise ModelError(
+            "the input order must name x, weight, and offset or offset_mask, "
+            f"each once, from {', '.join(_ROLES)}; not {order!r}"
+        )

@@ -1,7 +1,9 @@
 """The tool's errors, and safe printing of text that came from a model file."""
 
+import contextlib
 import sys
 import warnings
+from collections.abc import Iterator
 from types import FrameType
 from typing import cast
 
@@ -19,6 +21,22 @@ class UsageError(ModelError):
 
 class Refusal(Exception):
     """Why one site cannot be rewritten. The rest of the model may still be."""
+
+
+class Fault(RuntimeError):
+    """A mistake in dcnops itself, and not in the model."""
+
+
+@contextlib.contextmanager
+def named_step(name: str) -> Iterator[None]:
+    """Turns what was not meant to be raised into a `Fault` that says where it happened."""
+    try:
+        yield
+    except (ModelError, Fault, MemoryError, OSError, Warning):
+        raise
+    except Exception as error:
+        cause = f"{type(error).__name__}: {summary(error.__cause__ or error)}"
+        raise Fault(plain(f"a fault in dcnops, in its pass '{name}' ({cause})")) from error
 
 
 def plain(text: object) -> str:

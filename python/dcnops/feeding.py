@@ -13,8 +13,8 @@ import onnx
 import onnx_ir as ir
 
 from dcnops import images, running
-from dcnops.conversion import open_editor, reporting_damage
-from dcnops.errors import ModelError, summary
+from dcnops.conversion import open_editor
+from dcnops.errors import ModelError, named_step, summary
 from dcnops.graph.query import declared_shape, fed_inputs
 from dcnops.graph.shapes import InputShapes, bind_inputs, working_size
 
@@ -67,7 +67,7 @@ def make_feeds(
     if inputs is not None and Path(inputs).suffix.lower() == ".npy":
         names = ", ".join(str(value.name) for value in values)
         raise ModelError(f"{inputs} names no input: use np.savez, with arrays named {names}")
-    with reporting_damage():
+    with named_step("choose the input sizes"):
         shapes, _ = bind_inputs(graph, 1, [working_size(graph, editor.opset)])
     if unshaped := [value.name for value in values if value not in shapes]:
         raise ModelError(f"input '{unshaped[0]}' has no declared shape: give --input-shape")
@@ -88,7 +88,7 @@ def made_up(shapes: Mapping[ir.Value, tuple[int, ...]], image: Inputs) -> dict[s
 
 def tensor_bytes(model: onnx.ModelProto, feeds: running.Arrays) -> dict[str, int]:
     """The size of each value of the main graph. Refuses a model that cannot fit in memory."""
-    with reporting_damage():
+    with named_step("size the tensors"):
         editor = open_editor(model, shapes_of(feeds))
         sizes = {}
         for value in (value for node in editor.graph.all_nodes() for value in node.outputs):

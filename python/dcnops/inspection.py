@@ -5,12 +5,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import onnx
 
 from dcnops import feeding, loading, running, samples, support
-from dcnops.conversion import rewrite
+from dcnops.conversion import Options, rewrite
 from dcnops.errors import ModelError
 from dcnops.graph.editor import Site
 from dcnops.graph.shapes import InputShapes
@@ -46,8 +45,8 @@ def inspect(
         _check_drawing(Path(draw), model, inputs)
     original = loading.load(model)
     feeds = None if inputs is None else feeding.make_feeds(original, inputs, input_shapes)
-    hints: dict[str, Any] = {"input_order": input_order, "border": border}
-    conversion = rewrite(original, target="plugin", input_shapes=input_shapes, **hints)
+    options = Options("plugin", input_shapes=input_shapes, input_order=input_order, border=border)
+    conversion = rewrite(original, options)
     blocked = Counter(site.found for site in conversion.sites if site.blocking)
     result = Inspection(conversion.sites, dict(support.unsupported(conversion.model) - blocked))
     if feeds is not None:

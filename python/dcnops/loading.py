@@ -1,5 +1,6 @@
 """Reads model files, trusting none of their paths and sizes."""
 
+import functools
 import math
 import os
 from collections.abc import Iterator
@@ -27,10 +28,14 @@ def load(source: Source, weights: Weights = OWN_WEIGHTS) -> onnx.ModelProto:
     Those that `weights` supplies stay external.
     """
     model = parse(source)
+    parts = list(_parts(model))
+    for part in parts:
+        _check_text(part)
     stored = [
         t
-        for t in tensors(model)
-        if t.data_location == t.EXTERNAL
+        for t in parts
+        if isinstance(t, onnx.TensorProto)
+        and t.data_location == t.EXTERNAL
         and not weights.supplies(t.name, _entries(t).get("location"))
     ]
     spans = [(tensor, *_locate(tensor, source, weights)) for tensor in stored]
@@ -41,7 +46,6 @@ def load(source: Source, weights: Weights = OWN_WEIGHTS) -> onnx.ModelProto:
         tensor.raw_data = _read(file, offset, length)
         tensor.ClearField("external_data")
         tensor.ClearField("data_location")
-    parts = list(_parts(model))
     for part in parts:
         if isinstance(part, onnx.TensorProto) and part.data_location != part.EXTERNAL:
             _check_size(part)
@@ -66,7 +70,6 @@ def parse(source: Source) -> onnx.ModelProto:
 
 def to_graph(model: onnx.ModelProto) -> ir.Model:
     """The model as an editable graph in topological order. It borrows the proto's tensors."""
-    _check_text(model)
     try:
         result = ir.serde.deserialize_model(model)
         result.graph.sort()
@@ -79,10 +82,12 @@ def to_graph(model: onnx.ModelProto) -> ir.Model:
     return result
 
 
-def input_files(path: str | os.PathLike) -> set[Path]:
+def input_files(source: Source) -> set[Path]:
     """The model file and its weight files."""
-    stored = (t for t in tensors(parse(path)) if t.data_location == t.EXTERNAL)
-    return {Path(path), *(_locate(tensor, path)[0] for tensor in stored)}
+    if isinstance(source, onnx.ModelProto | bytes):
+        return set()
+    stored = (t for t in tensors(parse(source)) if t.data_location == t.EXTERNAL)
+    return {Path(source), *(_locate(tensor, source)[0] for tensor in stored)}
 
 
 def label(source: Source) -> str:
@@ -119,12 +124,19 @@ def _parts(message: Any) -> Iterator[Any]:
                 yield from _parts(child)
 
 
-def _check_text(model: onnx.ModelProto) -> None:
-    # protobuf hands over a string that is not UTF-8 as bytes.
-    for node in nodes(model):
-        names = (node.name, node.op_type, node.domain, *node.input, *node.output)
-        if any(isinstance(name, bytes) for name in (*names, *(a.name for a in node.attribute))):
-            raise ModelError("the model is damaged: a node holds a name that is not text")
+def _check_text(message: Any) -> None:
+    """protobuf hands over a string that is not UTF-8 as bytes."""
+    for name in _text_fields(message.DESCRIPTOR):
+        content = getattr(message, name)
+        if isinstance(content, bytes) and name == "doc_string":  # an exporter's paths, as a rule
+            message.doc_string = content.decode(errors="replace")
+        elif not isinstance(content, str) and not all(isinstance(each, str) for each in content):
+            raise ModelError("the model is damaged: it holds a name that is not text")
+
+
+@functools.cache
+def _text_fields(descriptor: Any) -> list[str]:
+    return [field.name for field in descriptor.fields if field.type == field.TYPE_STRING]
 
 
 def _read(file: Path, offset: int = 0, length: int = -1) -> bytes:

@@ -5,9 +5,13 @@ each line that asks for a number of runs, and with its memory after a line that 
 For ONNX Runtime it imports neither onnx nor the rewrites, which take seconds on a small device.
 """
 
+from dcnops import process
+
+if __name__ == "__main__":
+    process.prepare()
+
 import contextlib
 import json
-import signal
 import sys
 import time
 from collections.abc import Callable
@@ -108,7 +112,6 @@ def _report(**message: Any) -> None:
 
 
 if __name__ == "__main__":
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C is for `bench` to report
     try:
         serve(json.loads(sys.argv[1]))
     except ModelError as error:

@@ -1,12 +1,15 @@
-"""python -m dcnops.mnn INPUT OUTPUT.mnn: makes a model that the MNN adapter runs.
+"""python -m dcnops.mnn MODEL OUTPUT.mnn: makes a model that the MNN adapter runs.
 
 MNN's converter keeps our ONNX nodes as Extra operators, which nothing can run. This turns them into
-Plugin operators. INPUT is an .onnx file, or an .mnn file converted with --allowCustomOp.
+Plugin operators. MODEL is an .onnx file, or an .mnn file converted with --allowCustomOp.
 """
 
-import argparse
+from dcnops import process
+
+if __name__ == "__main__":
+    process.prepare()
+
 import shutil
-import signal
 import struct
 import subprocess
 import sys
@@ -14,8 +17,11 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from dcnops.bodies import SELECTOR
-from dcnops.errors import ModelError
+import click
+
+from dcnops import cli, loading, reports, saving
+from dcnops.conversion import Options, rewrite
+from dcnops.errors import ModelError, plain
 from dcnops.graph.nodes import ROLES
 
 __all__ = ["convert"]
@@ -24,7 +30,6 @@ __all__ = ["convert"]
 _NET_OPS, _NET_SUBGRAPHS, _SUBGRAPH_OPS = 3, 10, 4
 _OP_PARAMETER_KIND, _OP_PARAMETER, _OP_TYPE = 1, 2, 5
 _EXTRA_TYPE, _EXTRA_ENGINE, _EXTRA_ATTRIBUTES = 0, 1, 3
-_ATTRIBUTE_KEY = 3
 _TYPE_EXTRA, _TYPE_PLUGIN = 512, 256
 _KIND_EXTRA, _KIND_PLUGIN = 78, 30
 
@@ -38,10 +43,12 @@ def convert(source: str | Path, target: str | Path) -> int:
     source, target = Path(source), Path(target)
     if not target.parent.is_dir():
         raise ModelError(f"cannot write {target}: there is no folder {target.parent}")
+    is_onnx = source.suffix.lower() == ".onnx"
+    inputs = loading.input_files(source) if is_onnx else {source, Path(f"{source}.weight")}
+    saving.spare_inputs(inputs, target, Path(f"{target}.weight"))
     try:
         with tempfile.TemporaryDirectory(dir=target.parent) as folder:
             draft = Path(folder) / "model.mnn"
-            is_onnx = source.suffix.lower() == ".onnx"
             model = bytearray(_from_onnx(source, draft) if is_onnx else source.read_bytes())
             try:
                 count = _rewrite(model)
@@ -49,6 +56,8 @@ def convert(source: str | Path, target: str | Path) -> int:
                 raise ModelError(f"{source} is not an MNN model, or is damaged") from None
             draft.write_bytes(model)
             weights = Path(f"{draft}.weight")  # where the converter puts those of a large model
+            if not is_onnx and (given := Path(f"{source}.weight")).exists():
+                shutil.copyfile(given, weights)
             if weights.exists():
                 weights.replace(f"{target}.weight")
             if target.is_file():
@@ -60,7 +69,9 @@ def convert(source: str | Path, target: str | Path) -> int:
 
 
 def _from_onnx(source: Path, draft: Path) -> bytes:
-    files = ["--modelFile", str(source.resolve(strict=True)), "--MNNModel", str(draft.resolve())]
+    converted = draft.with_suffix(".onnx").resolve()
+    saving.save(rewrite(loading.load(source), Options("plugin")).accept(), converted)
+    files = ["--modelFile", str(converted), "--MNNModel", str(draft.resolve())]
     command = [sys.executable, "-c", _CONVERTER, "-f", "ONNX", "--allowCustomOp", *files]
     result = subprocess.run(
         command, cwd=draft.parent, capture_output=True, text=True, errors="replace"
@@ -122,12 +133,6 @@ class _Table:
         start, count = self._vector(field)
         return (_Table(self.data, start + 4 * i) for i in range(count))
 
-    def keep(self, field: int, tables: list["_Table"]) -> None:
-        """Shortens a vector of tables to these."""
-        start, _ = self._vector(field)
-        references = [table.start - start - 4 * index for index, table in enumerate(tables)]
-        struct.pack_into(f"<{1 + len(tables)}I", self.data, start - 4, len(tables), *references)
-
     def restate(self, name: str, name_field: int, second_field: int) -> None:
         """Leaves two fields, the first with new text. What is new goes to the end of the file."""
         self.data += bytes(-len(self.data) % 4)
@@ -161,15 +166,10 @@ def _rewrite(model: bytearray) -> int:
         if kind not in ROLES:
             raise ModelError(
                 f"neither MNN nor dcnops runs the operator {kind}; if it is a deformable one, "
-                "run `dcnops convert` on the ONNX model first"
+                "give this command the ONNX model"
             )
-        # Adapters of version 0.1 refuse the attribute that selects a function body.
-        settings = [
-            a for a in extra.tables(_EXTRA_ATTRIBUTES) if a.text(_ATTRIBUTE_KEY) != SELECTOR
-        ]
-        if not settings:  # MNN would follow a null pointer.
+        if not any(extra.tables(_EXTRA_ATTRIBUTES)):  # MNN would follow a null pointer.
             raise ModelError(f"{kind} has no attributes; MNN's converter gives each node one")
-        extra.keep(_EXTRA_ATTRIBUTES, settings)
         extra.restate(f"dcnops.{kind}", _EXTRA_TYPE, _EXTRA_ATTRIBUTES)
         op.set_number(_OP_TYPE, "i", _TYPE_PLUGIN)
         op.set_number(_OP_PARAMETER_KIND, "B", _KIND_PLUGIN)
@@ -177,19 +177,15 @@ def _rewrite(model: bytearray) -> int:
     return count
 
 
-def _main() -> None:
-    parser = argparse.ArgumentParser("python -m dcnops.mnn", description=__doc__.split("\n", 1)[1])
-    parser.add_argument("input", metavar="INPUT")
-    parser.add_argument("output", metavar="OUTPUT.mnn")
-    arguments = parser.parse_args()
-    try:
-        count = convert(arguments.input, arguments.output)
-    except ModelError as error:
-        sys.exit(f"error: {error}")
-    except KeyboardInterrupt:
-        sys.exit(128 + signal.SIGINT)
-    print(f"wrote {arguments.output}; Plugin operators made: {count}")
+@click.command(cls=cli.Command, context_settings=cli.SETTINGS)
+@click.argument("model", type=click.Path(path_type=Path))
+@click.argument("output", type=click.Path(path_type=Path))
+def _main(model: Path, output: Path) -> None:
+    """Convert MODEL, an .onnx file or an .mnn file made with --allowCustomOp, to OUTPUT."""
+    with reports.printing_warnings():
+        count = convert(model, output)
+    click.echo(f"wrote {plain(output)}; Plugin operators made: {count}")
 
 
 if __name__ == "__main__":
-    _main()
+    _main(prog_name="python -m dcnops.mnn")

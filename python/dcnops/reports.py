@@ -1,11 +1,13 @@
 """How the commands print their results."""
 
+import contextlib
 import dataclasses
 import json
 import math
 import sys
 import time
-from collections.abc import Iterable, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import click
@@ -48,6 +50,13 @@ def print_json(result: Any) -> None:
 def print_notes(kind: str, notes: Iterable[str]) -> None:
     for note in notes:
         click.echo(f"{kind}: {plain(note)}", err=True)
+
+
+@contextlib.contextmanager
+def printing_warnings() -> Iterator[None]:
+    with warnings.catch_warnings(record=True) as caught:
+        yield
+    print_notes("warning", (str(each.message) for each in caught))
 
 
 def print_inspection(result: Inspection) -> None:

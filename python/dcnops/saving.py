@@ -6,10 +6,12 @@ import os
 import secrets
 import stat
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import onnx
+from google.protobuf.unknown_fields import UnknownFieldSet
 
 from dcnops.errors import ModelError
 from dcnops.loading import parse, tensors
@@ -22,7 +24,15 @@ _PAGE_BYTES, _GRANULE_BYTES, _LARGE_TENSOR_BYTES = 2**12, 2**16, 2**20
 
 
 def fits_one_file(model: onnx.ModelProto) -> bool:
-    return sum(tensor.ByteSize() for tensor in tensors(model)) <= MAX_EMBEDDED_BYTES
+    sizes = (len(tensor.raw_data) or tensor.ByteSize() for tensor in tensors(model))
+    return sum(sizes) <= MAX_EMBEDDED_BYTES
+
+
+def spare_inputs(inputs: Collection[Path], *outputs: Path) -> None:
+    """Refuses an output that is one of the inputs, under any name."""
+    for output in filter(os.path.exists, outputs):
+        if any(file.exists() and output.samefile(file) for file in inputs):
+            raise ModelError(f"cannot write {output}: it is part of the input")
 
 
 @contextlib.contextmanager
@@ -41,7 +51,7 @@ def save(model: onnx.ModelProto, path: Path) -> None:
     with _replacing(path) as mode, contextlib.ExitStack() as undo:
         if not fits_one_file(model):
             _save_weights(model, path, mode, undo)
-        _write(path, [model.SerializeToString()], mode)
+        _write(path, _pieces(model), mode)
         undo.pop_all()
 
 
@@ -90,27 +100,39 @@ def _save_weights(
         tensor.ClearField("raw_data")
 
 
+def _pieces(message: Any) -> Iterator[bytes]:
+    """The bytes of `SerializeToString`, which would hold two more copies of all the weights."""
+    is_weight = isinstance(message, onnx.TensorProto) and message.HasField("raw_data")
+    holds_weights = is_weight or isinstance(message, onnx.ModelProto | onnx.GraphProto)
+    if not holds_weights or len(UnknownFieldSet(message)):
+        yield message.SerializeToString()
+        return
+    for field, content in message.ListFields():
+        if field.name == "raw_data":
+            yield from (_field_header(field.number, len(content)), content)
+        elif field.name in ("graph", "initializer", "node"):
+            for child in [content] if field.name == "graph" else content:
+                yield _field_header(field.number, sum(map(len, _pieces(child))))
+                yield from _pieces(child)
+        else:
+            yield type(message)(**{field.name: content}).SerializeToString()
+
+
+def _field_header(number: int, length: int) -> bytes:
+    """protobuf's key of a field of bytes, whose number is below 16, and its length as a varint."""
+    digits = [length >> shift & 127 for shift in range(0, length.bit_length() or 1, 7)]
+    return bytes([number << 3 | 2, *(digit | 128 for digit in digits[:-1]), digits[-1]])
+
+
 def _write(path: Path, chunks: Iterable[bytes], mode: int | None) -> None:
     temporary = path.with_name(f".dcnops-{secrets.token_hex(8)}.tmp")
-    unnamed = _open_unnamed(path.parent)
     try:
-        with temporary.open("xb") if unnamed is None else os.fdopen(unnamed, "wb") as stream:
+        with temporary.open("xb") as stream:
             if mode is not None:
-                os.chmod(temporary if unnamed is None else unnamed, mode)  # noqa: PTH101
+                temporary.chmod(mode)
             stream.writelines(chunks)
             stream.flush()
             os.fsync(stream.fileno())
-            if unnamed is not None:
-                # A directory descriptor makes Python call linkat, which follows the link.
-                os.link(f"/proc/self/fd/{unnamed}", temporary, src_dir_fd=unnamed)
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
-
-
-def _open_unnamed(folder: Path) -> int | None:
-    """A file that vanishes if the process is killed, where the system offers such files."""
-    if hasattr(os, "O_TMPFILE") and Path("/proc/self/fd").is_dir():
-        with contextlib.suppress(OSError):
-            return os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666)
-    return None

@@ -6,11 +6,15 @@ of our output's shape, and the others are our own. The converter then keeps the 
 all later shapes. Afterwards, the line becomes ours.
 """
 
+from dcnops import process
+
+if __name__ == "__main__":
+    process.prepare()
+
 import os
 import re
 import subprocess
 import tempfile
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,9 +22,9 @@ import click
 import onnx_ir as ir
 from onnx_ir.passes.common import NameFixPass
 
-from dcnops import cli, loading, saving
-from dcnops.conversion import close_editor, open_editor, reporting_damage, rewrite
-from dcnops.errors import ModelError, plain
+from dcnops import cli, loading, reports, saving
+from dcnops.conversion import Options, close_editor, open_editor, rewrite
+from dcnops.errors import ModelError, named_step, plain
 from dcnops.graph import nodes
 from dcnops.graph.editor import Editor, Patch
 from dcnops.graph.query import attributes, declared_shape, fed_inputs, is_op, live_nodes, operands
@@ -58,19 +62,16 @@ def convert(
         input_shapes: the sizes that TNN starts with, for dynamic inputs. They stay dynamic.
     """
     stem = Path(target).with_suffix("") if Path(target).suffix in _SUFFIXES else Path(target)
+    saving.spare_inputs(loading.input_files(model), *(Path(f"{stem}{s}") for s in _SUFFIXES))
     converter = _find_converter(Path(tnn_build))
-    conversion = rewrite(loading.load(model), target="plugin")
-    conversion.require_complete()
-    for remark in conversion.remarks():
-        warnings.warn(remark, stacklevel=2)
-    with reporting_damage():
-        editor = open_editor(conversion.model)
+    editor = open_editor(rewrite(loading.load(model), Options("plugin")).accept())
+    with named_step("respell for TNN"):
         _fold_bounds(editor)
         fix_inputs(editor.graph, input_shapes or {})
         editor = Editor(editor.model)
         _respell(editor)
         carried = _carry(editor)
-        disguised = close_editor(editor)
+    disguised = close_editor(editor)
     disguised.opset_import.sort(key=lambda entry: entry.domain)  # the converter reads the first
     try:
         with tempfile.TemporaryDirectory(dir=stem.parent) as folder:
@@ -196,7 +197,7 @@ def _run(converter: tuple[str, Path], draft: Path) -> None:
     raise ModelError(f"TNN's converter failed: {' '.join(causes.split())[-400:]}")
 
 
-@click.command(context_settings={"help_option_names": ["-h", "--help"]})
+@click.command(cls=cli.Command, context_settings=cli.SETTINGS)
 @click.argument("model", type=click.Path(path_type=Path))
 @click.argument("output", type=click.Path(path_type=Path))
 @click.option(
@@ -211,19 +212,14 @@ def _run(converter: tuple[str, Path], draft: Path) -> None:
     "--input-shape",
     "input_shapes",
     multiple=True,
-    callback=cli._parse_shapes,
+    callback=cli.parse_shapes,
     metavar="[NAME=]1,3,640,640",
     help="The sizes that a dynamic input starts with. Repeat it for several inputs.",
 )
 def _main(model: Path, output: Path, tnn_build: str, input_shapes: InputShapes | None) -> None:
     """Convert the ONNX file MODEL to OUTPUT.tnnproto and OUTPUT.tnnmodel."""
-    try:
-        with warnings.catch_warnings(record=True) as remarks:
-            count = convert(model, output, tnn_build=tnn_build, input_shapes=input_shapes)
-    except ModelError as error:
-        raise SystemExit(f"error: {error}") from None
-    for remark in remarks:
-        click.echo(f"warning: {remark.message}", err=True)
+    with reports.printing_warnings():
+        count = convert(model, output, tnn_build=tnn_build, input_shapes=input_shapes)
     click.echo(f"wrote the two files of {plain(output)}; layers of dcnops: {count}")
 
 

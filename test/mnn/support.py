@@ -44,9 +44,17 @@ def one_node(op_type, inputs, constants=(), **attributes):
     return helper.make_model(graph, opset_imports=opsets, ir_version=9)
 
 
+def with_extras(model, folder):
+    """As MNN's converter leaves it."""
+    onnx.save(model, source := folder / "model.onnx")
+    path = folder / "extra.mnn"
+    mnn_converter("-f", "ONNX", "--allowCustomOp", "--modelFile", source, "--MNNModel", path)
+    return path
+
+
 def to_mnn(model, folder):
-    onnx.save(model, folder / "model.onnx")
-    dcnops.mnn.convert(folder / "model.onnx", folder / "model.mnn")
+    """Past our rewrites, so that the adapter gets each node as it is written."""
+    dcnops.mnn.convert(with_extras(model, folder), folder / "model.mnn")
     return folder / "model.mnn"
 
 

@@ -9,32 +9,44 @@ import dcnops
 import onnx
 import pytest
 from dcnops.mnn import convert
-from support import check, mnn_converter, normal, one_node
+from support import check, normal, one_node, with_extras
 
 FEED = {"x": normal(2, 5)}
 
 
 @pytest.fixture
 def with_extra(tmp_path):
-    """As MNN's converter leaves it."""
-    source, path = tmp_path / "model.onnx", tmp_path / "extra.mnn"
-    onnx.save(one_node("Swish", FEED), source)
-    mnn_converter("-f", "ONNX", "--allowCustomOp", "--modelFile", source, "--MNNModel", path)
-    return path
+    return with_extras(one_node("Swish", FEED), tmp_path)
 
 
-def test_the_command_rewrites_in_place_and_only_once(with_extra):
-    command = [sys.executable, "-m", "dcnops.mnn", with_extra, with_extra]
+def test_the_command_rewrites_only_once(with_extra):
     environment = os.environ | {"PYTHONPATH": str(Path(dcnops.__file__).parents[1])}
+    source = with_extra
     for count in (1, 0):
+        command = [
+            sys.executable,
+            "-m",
+            "dcnops.mnn",
+            source,
+            source := source.with_stem(f"{count}"),
+        ]
         printed = subprocess.check_output(command, env=environment, text=True)
         assert printed.endswith(f"Plugin operators made: {count}\n")
-        check(one_node("Swish", FEED), with_extra, FEED)
+        check(one_node("Swish", FEED), source, FEED)
+
+
+def test_an_export_needs_no_other_step(tmp_path):
+    feed = {"x": normal(1, 4, 5, 7), "offset": normal(1, 18, 5, 7)}
+    inputs = feed | {"w": normal(6, 4, 3, 3)}
+    model = one_node("MMCVDeformConv2d", inputs, ["w"], padding=[1, 1])
+    onnx.save(model, tmp_path / "model.onnx")
+    assert convert(tmp_path / "model.onnx", tmp_path / "model.mnn") == 1
+    check(model, tmp_path / "model.mnn", feed)
 
 
 def test_an_operator_that_nothing_runs_is_named(tmp_path):
-    onnx.save(one_node("MMCVDeformConv2d", FEED), tmp_path / "model.onnx")
-    with pytest.raises(dcnops.ModelError, match=r"MMCVDeformConv2d.*dcnops convert"):
+    onnx.save(one_node("Novel", FEED), tmp_path / "model.onnx")
+    with pytest.raises(dcnops.ModelError, match="runs the operator Novel"):
         convert(tmp_path / "model.onnx", tmp_path / "model.mnn")
     assert [path.name for path in tmp_path.iterdir()] == ["model.onnx"]
 
@@ -45,7 +57,7 @@ def test_a_bad_file_leaves_the_target_as_it_was(with_extra):
         ("empty.mnn", b"", "not an MNN model"),
         ("text.mnn", b"this is no model at all", "not an MNN model"),
         ("cut.mnn", whole[: len(whole) // 3], "not an MNN model"),
-        ("text.onnx", b"this is no model at all", "MNN's converter failed"),
+        ("text.onnx", b"this is no model at all", "not an ONNX model"),
         ("absent.onnx", None, "No such file"),
     ]
     for name, content, reason in cases:

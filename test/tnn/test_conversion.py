@@ -104,8 +104,8 @@ def test_the_command_takes_a_converted_file(tmp_path):
     assert result.stdout.endswith("layers of dcnops: 2\n"), result.stderr
     check(model, tmp_path / "v1.2", NAIVE, {"x": normal(1, 8, 12, 7)})
     result = subprocess.run(command, capture_output=True, text=True)
-    assert result.returncode == 1
-    assert result.stderr == "error: input 'x' is dynamic: give its sizes with --input-shape\n"
+    assert result.returncode == 2
+    assert result.stderr == "Error: input 'x' is dynamic: give its sizes with --input-shape\n"
 
 
 def one(op_type, *inputs):

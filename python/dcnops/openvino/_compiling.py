@@ -9,7 +9,7 @@ import onnx
 import openvino as ov
 
 from dcnops import loading
-from dcnops.conversion import rewrite
+from dcnops.conversion import Options, rewrite
 from dcnops.errors import ModelError
 from dcnops.openvino._operation import Compilation
 from dcnops.openvino._reading import read_model
@@ -37,7 +37,7 @@ def compile_model(
         RuntimeError: as OpenVINO does. If the model cannot be converted, it is also a ModelError.
     """
     try:
-        conversion = rewrite(loading.load(model), target="plugin")
+        conversion = rewrite(loading.load(model), Options("plugin"))
         conversion.require_complete()
     except ModelError as error:
         raise CompileError(str(error)) from None

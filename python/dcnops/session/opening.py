@@ -9,8 +9,8 @@ from typing import Any
 import onnx
 from onnxruntime import SessionOptions
 
-from dcnops import bodies, conversion, loading, outline, support
-from dcnops.errors import UsageError, summary, warn
+from dcnops import bodies, conversion, loading, outline, saving, support
+from dcnops.errors import ModelError, UsageError, summary, warn
 from dcnops.graph.nodes import DOMAIN
 from dcnops.runtime import register
 from dcnops.session import options, providers
@@ -72,20 +72,31 @@ class Opening:
 
     def _convert_and_start(self, beside_gpu: bool, gpu_deform_conv: bool) -> Sequence[str]:
         saved = options.saved_model(self.given)
-        source = conversion.converted_source(
-            self.source,
-            options.weights(self.given, self.source),
-            precision=self.precision,
-            keep_full=self.keep_full,
-            beside_gpu=beside_gpu,
-            gpu_deform_conv=gpu_deform_conv,
-            with_bodies=saved is not None,
+        source = self._converted(
+            conversion.Options(
+                "dcnops" if saved else "plugin",
+                precision=self.precision,
+                keep_full=self.keep_full,
+                for_other_tools=False,
+                fuse=not beside_gpu,
+                keep_standard_nodes=gpu_deform_conv,
+                supplied=options.weights(self.given, self.source),
+            )
         )
         gc.collect()  # the graphs are cyclic, and hold two copies of the weights
         got = self.start(source, self._options_for(source))
         if saved and saved[1] and (model := outline.read(source)):
             _restore_bodies(saved[0], model)
         return got
+
+    def _converted(self, chosen: conversion.Options) -> Source:
+        result = conversion.rewrite(loading.load(self.source, chosen.supplied), chosen)
+        model = result.accept()
+        if result.changed and not saving.fits_one_file(model):
+            raise ModelError(
+                "the model is too large to convert in memory: run dcnops convert first"
+            )
+        return model.SerializeToString() if result.changed else self.source
 
     def _try(self, chosen: SessionOptions | None) -> Sequence[str] | None:
         """Opens the model as it is. None if that fails."""

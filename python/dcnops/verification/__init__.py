@@ -9,7 +9,7 @@ import onnx
 import onnx_ir as ir
 
 from dcnops import feeding, loading, probing, running, samples
-from dcnops.conversion import for_stock_runtime, open_editor, rewrite
+from dcnops.conversion import Options, for_stock_runtime, open_editor, rewrite
 from dcnops.errors import ModelError
 from dcnops.graph.nodes import DOMAIN
 from dcnops.graph.query import declared_shape, fed_inputs
@@ -86,7 +86,7 @@ def verify(
         with feeding.asking_for_sizes(first, inputs, input_shapes):
             reference = _run(first, feeds, loading.label(a), warnings)
     if precision or keep_full:
-        conversion = rewrite(model, target="plugin", precision=precision, keep_full=keep_full)
+        conversion = rewrite(model, Options("plugin", precision=precision, keep_full=keep_full))
         conversion.require_complete()
         model = conversion.model
     subject = _run(model, feeds, label, warnings)
@@ -209,7 +209,7 @@ def _run(model: onnx.ModelProto, feeds: running.Arrays, label: str, warnings: li
 
 
 def _zero_offsets(model: onnx.ModelProto, feeds: running.Arrays) -> list[str]:
-    converted = rewrite(model, target="plugin", input_shapes=feeding.shapes_of(feeds)).model
+    converted = rewrite(model, Options("plugin", input_shapes=feeding.shapes_of(feeds))).model
     traced = samples.trace(converted, feeds)
     moves = [(name, points.offsets.any()) for name, points in traced if points.has_offsets]
     if not (still := [name for name, moved in moves if not moved]):

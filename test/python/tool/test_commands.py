@@ -1,5 +1,4 @@
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -199,10 +198,14 @@ def test_verify_float16():
     assert result.passed and result.tolerance == 1e-2
 
 
-def test_the_command_turns_telemetry_off(command, monkeypatch):
+def test_the_command_turns_telemetry_off(monkeypatch):
     monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
-    assert command("convert", "--help").exit_code == 0
-    assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
+    script = """
+import atexit, os, runpy
+atexit.register(lambda: print(os.environ["ORT_DISABLE_TELEMETRY"]))
+runpy.run_module("dcnops", run_name="__main__")
+"""
+    assert subprocess.check_output([sys.executable, "-c", script, "--help"]).endswith(b"\n1\n")
 
 
 def test_bench(command, path):

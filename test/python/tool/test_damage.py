@@ -11,7 +11,7 @@ import onnx
 import pytest
 from dcnops import saving
 
-from .building import Graph
+from .building import Graph, assert_close, run
 from .layers import Aggregation, Attention, Convolution
 
 
@@ -143,18 +143,61 @@ def test_a_huge_pattern_is_not_run():
     assert "too much memory" in site.reason
 
 
+def with_a_number_for_a_list(graph):
+    graph.node[1].op_type = "Transpose"
+    graph.node[1].attribute.append(onnx.helper.make_attribute("perm", 1))
+
+
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
         (lambda graph: graph.node[0].input.__setitem__(0, graph.output[0].name), "cycle"),
         (lambda graph: graph.node[0].input.__setitem__(0, "gone"), "nothing produces 'gone'"),
         (lambda graph: graph.node.append(graph.node[0]), "damaged"),
+        (lambda graph: graph.node[1].input.append("x"), "cannot have 2 inputs"),
+        (lambda graph: graph.node[1].output.append("more"), "cannot have 2 outputs"),
+        (lambda graph: graph.node[1].input.__setitem__(0, ""), "lacks its input X"),
+        (lambda graph: setattr(graph.node[1], "op_type", "Cast"), "lacks its attribute to"),
+        (with_a_number_for_a_list, "needs the type ints for its attribute perm"),
     ],
 )
 def test_broken_graph(command, foreign, path, damage, message):
     damage(foreign[1].graph)
     onnx.save(foreign[1], path)
     assert_one_line(command("inspect", path), message)
+
+
+def test_text_in_another_encoding(foreign):
+    foreign[1].graph.node[1].doc_string = foreign[1].graph.name = "????"
+    first, second, third = foreign[1].SerializeToString().split(b"????")
+    text = "模型".encode("gbk")
+    assert dcnops.inspect(first + text + second + b"name" + third).sites[0].becomes == "DCNv2"
+    with pytest.raises(dcnops.ModelError, match="a name that is not text"):
+        dcnops.inspect(first + b"note" + second + text + third)
+
+
+def test_a_fault_of_ours_names_its_pass_and_spares_the_model(command, path, monkeypatch):
+    monkeypatch.setattr("dcnops.folds.fold", lambda editor: {}["key"])
+    message = "a fault in dcnops, in its pass 'fold neighbours'"
+    with pytest.raises(RuntimeError, match=message) as caught:
+        dcnops.convert(path)
+    assert not isinstance(caught.value, dcnops.ModelError)
+    result = command("inspect", path)
+    assert result.exit_code == 2 and message in result.stderr and "KeyError" in result.stderr
+
+    model = (g := Graph()).model(Attention(g).as_grid_sample())
+    with pytest.warns(UserWarning, match=f"runs as it is: {message}"):
+        session = dcnops.InferenceSession(model)
+    assert_close(session.run(None, g.feeds)[0], run(model, g.feeds))
+
+
+def test_a_session_runs_a_model_that_the_tool_cannot_read():
+    model = (g := Graph()).model(Attention(g).as_grid_sample())
+    expected = run(model, g.feeds)
+    model.graph.node[0].name = "????"
+    with pytest.warns(UserWarning, match="runs as it is: .* not text"):
+        session = dcnops.InferenceSession(model.SerializeToString().replace(b"????", b"\xff" * 4))
+    assert_close(session.run(None, g.feeds)[0], expected)
 
 
 def test_names_are_printed_as_plain_text(command, foreign, path):
@@ -193,8 +236,12 @@ def test_random_damage_converts_or_is_refused(seed):
     assert outcomes == {onnx.ModelProto, dcnops.ModelError}
 
 
+# A job in the background starts with Ctrl-C ignored.
+AS_IN_A_TERMINAL = "signal.signal(signal.SIGINT, signal.default_int_handler)"
+
+
 def convert_in_a_process(path, output, preparation):
-    script = f"from dcnops.cli import main\nimport os, resource, signal\n{preparation}\nmain()"
+    script = f"from dcnops.__main__ import main\nimport os, resource, signal\n{preparation}\nmain()"
     command = [sys.executable, "-B", "-c", script, "convert", path, "-o", output]
     return subprocess.run(command, capture_output=True, text=True)
 
@@ -209,24 +256,36 @@ def test_a_full_disk_leaves_the_old_output(path):
     assert output.read_text() == "old" and set(path.parent.iterdir()) == {path, output}
 
 
-def test_being_killed_leaves_the_old_output(path):
+@pytest.mark.parametrize(("name", "status"), [("SIGKILL", -9), ("SIGTERM", 143), ("SIGINT", 130)])
+def test_being_killed_leaves_the_old_output(path, name, status):
     (output := path.with_name("out.onnx")).write_text("old")
-    killing = "os.fsync = lambda file: os.kill(os.getpid(), signal.SIGKILL)"
-    assert convert_in_a_process(path, output, killing).returncode == -9
-    assert output.read_text() == "old"
-    if (unnamed := saving._open_unnamed(path.parent)) is None:
-        pytest.skip("this file system has no unnamed files, so a temporary one remains")
-    os.close(unnamed)
-    assert set(path.parent.iterdir()) == {path, output}
+    killing = f"os.fsync = lambda file: os.kill(os.getpid(), signal.{name})"
+    result = convert_in_a_process(path, output, f"{AS_IN_A_TERMINAL}\n{killing}")
+    assert (result.returncode, result.stderr, output.read_text()) == (status, "", "old")
+    assert name == "SIGKILL" or set(path.parent.iterdir()) == {path, output}
 
 
-def test_a_failed_write_removes_its_named_files(command, path, monkeypatch):
+@pytest.mark.parametrize("module", ["dcnops", "dcnops.mnn", "dcnops.tnn"])
+def test_ctrl_c_during_the_imports_is_silent(module):
+    script = f"""
+import runpy, signal, sys
+{AS_IN_A_TERMINAL}
+def interrupt(event, arguments):
+    if event == "import" and arguments[0] in ("click", "numpy", "onnx"):
+        signal.raise_signal(signal.SIGINT)
+sys.addaudithook(interrupt)
+runpy.run_module("{module}", run_name="__main__")
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True)
+    assert (result.returncode, result.stderr) == (-2, b"")
+
+
+def test_a_failed_write_removes_its_files(command, path, monkeypatch):
     def fail_on_the_model(file, written=[]):  # noqa: B006
         written.append(file)
         if len(written) == 2:
             raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(saving, "_open_unnamed", lambda folder: None)
     monkeypatch.setattr(saving, "MAX_EMBEDDED_BYTES", 1000)
     monkeypatch.setattr(os, "fsync", fail_on_the_model)
     assert_one_line(command("convert", path, "-o", path.with_name("out.onnx")), "No space left")

@@ -5,7 +5,6 @@ import numpy as np
 import onnx
 import pytest
 from dcnops import saving
-from dcnops.conversion import converted_source
 from onnx import helper
 
 from .building import Graph, assert_close, convert, op_types, our_nodes, run
@@ -208,17 +207,6 @@ def test_weight_files(foreign, tmp_path, command, monkeypatch):
         assert len(list(folder.iterdir())) == files
         assert_close(run(onnx.load(folder / "m.onnx"), layer.g.feeds), expected)
     assert dcnops.verify(source, folder / "m.onnx").passed
-
-
-def test_a_session_converts_only_where_it_helps():
-    g = Graph()
-    plain = g.model(g.HardSwish(g.input("x", g.noise(2)))).SerializeToString()
-    fusable = (g := Graph()).model(Attention(g).as_grid_sample())
-    assert converted_source(plain) is plain
-    assert our_nodes(onnx.load_from_string(converted_source(fusable.SerializeToString())))
-    fusable.graph.sparse_initializer.add()  # which the tool cannot read
-    with pytest.warns(UserWarning, match="runs as it is"):
-        assert converted_source(unreadable := fusable.SerializeToString()) is unreadable
 
 
 def test_the_rest_of_the_model_is_kept(foreign):

@@ -4,12 +4,13 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import dcnops
 import numpy as np
 import onnx
 import pytest
-from dcnops import feeding, saving, spelling, verification
+from dcnops import feeding, mnn, saving, spelling, tnn, verification
 from PIL import Image
 
 from .building import Graph, assert_close, run
@@ -125,11 +126,71 @@ def test_an_output_folder(command, path):
     assert "end it with /" in command("convert", path, "-o", folder).stderr
 
 
-@pytest.mark.parametrize("unnamed", [True, False])
-def test_an_overwritten_file_keeps_its_mode(command, path, monkeypatch, unnamed):
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii", "utf-8"])
+def test_any_path_is_printed_in_any_encoding(path, encoding):
+    folder = path.parent / os.fsdecode("é模".encode() + b"\xff")
+    command = [sys.executable, "-m", "dcnops", "convert", path, "-o", f"{folder}/"]
+    settings = os.environ | {"PYTHONIOENCODING": encoding}
+    result = subprocess.run(command, env=settings, capture_output=True)
+    assert (result.returncode, result.stderr) == (0, b"")
+    assert result.stdout.startswith(b"wrote ") and (folder / path.name).exists()
+
+
+@pytest.mark.parametrize("name", ["itself", "link", "weights"])
+@pytest.mark.parametrize("engine", ["mnn", "tnn"])
+def test_an_engines_converter_spares_its_input(foreign, tmp_path, engine, name):
+    output = tmp_path / f"out.{'mnn' if engine == 'mnn' else 'tnnmodel'}"
+    source = output if name == "itself" else tmp_path / "in.onnx"
+    location = output.name if name == "weights" else "w.bin"
+    onnx.save(foreign[1], source, "protobuf", save_as_external_data=True, location=location)
+    if name == "link":
+        output.symlink_to(source)
+    before = output.read_bytes()
+    convert = mnn.convert if engine == "mnn" else partial(tnn.convert, tnn_build=tmp_path)
+    with pytest.raises(dcnops.ModelError, match="part of the input"):
+        convert(source, output)
+    assert output.read_bytes() == before
+
+
+def heavy_model(count, channels):
+    """Half of its weights are in Constant nodes, and those of its deformable layer are scaled."""
+    layer = Convolution(g := Graph(13), batch=1)
+    x, offset = layer.inputs("x,offset")
+    inputs = [x, offset, g.noise(channels, 12, 3, 3, scale=0.1)]
+    y = g.Mul(g.node("MMCVDeformConv2d", inputs, {"padding": [1, 1]}, "mmcv"), 2.0)
+    for index in range(count):
+        weight = g.noise(channels, channels, 1, 1, scale=channels**-0.5)
+        stored = g.Constant(value=onnx.numpy_helper.from_array(weight)) if index % 2 else weight
+        y = g.Conv(y, stored)
+    return g.model(y), g.feeds
+
+
+@pytest.mark.parametrize("target", ["dcnops", "standard"])
+def test_large_weights_arrive_whole(command, tmp_path, target):
+    model, feeds = heavy_model(2, 1100)
+    onnx.save(model, file := tmp_path / "m.onnx")
+    output = tmp_path / "out.onnx"
+    assert command("convert", file, "-o", output, "--target", target, "--opset", 19).exit_code == 0
+    assert output.read_bytes() == dcnops.convert(model, target=target, opset=19).SerializeToString()
+    assert_close(dcnops.InferenceSession(output).run(None, feeds)[0], run(model, feeds))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_convert_holds_a_model_less_than_three_times(tmp_path):
+    onnx.save(heavy_model(24, 1024)[0], file := tmp_path / "m.onnx")
+    script = """
+import atexit, onnxruntime, dcnops.cli
+from dcnops.measurement import _memory
+atexit.register(lambda before: print(_memory("VmHWM") - before), _memory("VmRSS"))
+dcnops.cli.main()
+"""
+    options = ["convert", file, "-o", tmp_path / "out.onnx", "--opset", "19"]
+    printed = subprocess.check_output([sys.executable, "-c", script, *options])
+    assert int(printed.split()[-1]) < 3 * file.stat().st_size
+
+
+def test_an_overwritten_file_keeps_its_mode(command, path, monkeypatch):
     monkeypatch.setattr(saving, "MAX_EMBEDDED_BYTES", 1000)
-    if not unnamed:
-        monkeypatch.setattr(saving, "_open_unnamed", lambda folder: None)
     (output := path.with_name("out.onnx")).touch(0o600)
     assert command("convert", path, "-o", output).exit_code == 0
     assert [file.stat().st_mode & 0o777 for file in path.parent.glob("out*")] == [0o600] * 2
