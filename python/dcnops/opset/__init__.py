@@ -7,9 +7,10 @@ import onnx
 import onnx_ir as ir
 
 from dcnops import loading
-from dcnops.errors import ModelError, summary
+from dcnops.errors import ModelError, Refusal, summary
 from dcnops.graph.editor import Editor, Patch
 from dcnops.graph.query import attributes, is_op, live_nodes, name_of, operands
+from dcnops.opset import obstacles
 from dcnops.opset.respelling import READY, respell
 
 OLDEST = 11
@@ -25,17 +26,13 @@ def least_ir_version(opset: int) -> int:
 def change_opset(editor: Editor, opset: int) -> ir.Model:
     # Last to first, so that what a node reads is still of the model's opset, and can be traced.
     for node in reversed(list(live_nodes(editor.graph))):
-        if node.graph is None or respell(editor, node, opset):
+        if node.graph is None or node.domain:
             continue
-        if is_op(node, "GroupNormalization") and (opset < 21) != (editor.opset < 21):
-            raise ModelError(
-                f"cannot go from opset {editor.opset} to {opset}: GroupNormalization "
-                f"'{name_of(node)}' scales each group before opset 21, and each channel from then"
-            )
-        if is_op(node, "Gelu") and opset < 20:
-            _expand_gelu(editor, node)
-        elif not node.domain and _step_down(editor, node, opset):
-            node.domain = READY
+        try:
+            _prepare(editor, node, opset)
+        except Refusal as reason:
+            culprit = f"{node.op_type} '{name_of(node)}' {reason}"
+            raise ModelError(f"cannot go from opset {editor.opset} to {opset}: {culprit}") from None
     editor.model.opset_imports[READY] = 1
     try:
         proto = onnx.version_converter.convert_version(
@@ -53,6 +50,18 @@ def change_opset(editor: Editor, opset: int) -> ir.Model:
         if opset < editor.opset and not node.domain and onnx.defs.has(node.op_type, opset):
             _drop_newer_attributes(node, editor.opset, opset)
     return model
+
+
+def _prepare(editor: Editor, node: ir.Node, opset: int) -> None:
+    """Does for a standard node what the converter would get wrong, or cannot do."""
+    obstacles.check_meaning(editor, node, opset)
+    obstacles.check_types(editor, node, opset)
+    if respell(editor, node, opset):
+        return
+    if is_op(node, "Gelu") and opset < 20:
+        _expand_gelu(editor, node)
+    elif _step_down(editor, node, opset):
+        node.domain = READY
 
 
 def _drop_newer_attributes(node: ir.Node, old: int, new: int) -> None:
@@ -82,7 +91,10 @@ def _step_down(editor: Editor, node: ir.Node, opset: int) -> bool:
     if node.op_type == "GridSample" and 16 <= opset < 20 <= editor.opset:
         mode = settings.get("mode", "linear")
         node.attributes["mode"] = ir.AttrString("mode", _GRID_SAMPLE_MODES.get(mode, mode))
-        return len(editor.shapes.shape(operands(node)[0]) or range(4)) == 4
+        shapes = map(editor.shapes.shape, (*operands(node), *node.outputs))
+        if 4 not in (len(shape or ()) for shape in shapes):
+            raise Refusal("must be known to sample in two dimensions before opset 20")
+        return True
     if not (13 <= opset < min(editor.opset, 19) and editor.opset >= 18):
         return False
     if node.op_type == "Pad":

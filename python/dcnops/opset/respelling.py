@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+from dcnops.errors import Refusal
 from dcnops.graph.editor import Editor, Patch
 from dcnops.graph.query import attributes, is_op, name_of, operand, operands
+from dcnops.opset.obstacles import input_since
 
 # The converter passes over nodes of other domains, so those that are ready wait in this one.
 READY = "dcnops.ready"
@@ -20,19 +22,22 @@ class ReadyPatch(Patch):
 
 
 def respell(editor: Editor, node: ir.Node, opset: int) -> bool:
-    """Replaces `node` by its equivalent at `opset`, if it is one of these operators."""
+    """Replaces `node` by its equivalent at `opset`, if it is one of these operators.
+
+    Raises:
+        Refusal: if it has none that holds at every size.
+    """
     patch, result = ReadyPatch(editor, name_of(node)), None
     if is_op(node, "Softmax", "LogSoftmax", "Hardmax") and opset < 13 <= editor.opset:
         result = _along_one_axis(patch, node)
-    elif is_op(node, "Hardmax") and editor.opset < 13 <= opset:
-        x = operands(node)[0]
-        rows = patch.op("Flatten", x, axis=attributes(node).get("axis", 1))
-        result = patch.reshape(patch.op("Hardmax", rows), patch.op("Shape", x))
+    elif is_op(node, "Softmax", "LogSoftmax", "Hardmax") and editor.opset < 13 <= opset:
+        result = _along_last_axes(patch, node, opset)
     elif is_op(node, "Upsample", "Resize") and editor.opset < 11:
         result = _resize(patch, node)
+    elif is_op(node, "Clip", "Pad") and editor.opset < 11:
+        result = _with_typed_operands(patch, node)
     elif not node.domain and node.op_type.startswith("Reduce"):
-        axes_input_since = 13 if node.op_type == "ReduceSum" else 18
-        result = _reduce(patch, node) if opset < axes_input_since <= editor.opset else None
+        result = _reduce(patch, node) if opset < input_since(node)[0] <= editor.opset else None
     if result is None:
         return False
     _declare(editor, node.outputs[0])
@@ -51,28 +56,71 @@ def _declare(editor: Editor, value: ir.Value) -> None:
 def _along_one_axis(patch: Patch, node: ir.Node) -> ir.Value:
     """Below opset 13, these operators span their axis and all that follow it."""
     x, axis = operands(node)[0], attributes(node).get("axis", -1)
-    if axis in (-1, len(patch.editor.shapes.shape(x) or ()) - 1):
+    rank = len(patch.editor.shapes.shape(x) or ())
+    if axis in (-1, rank - 1):
         return patch.op(node.op_type, x, axis=-1)
-    cube = patch.reshape(patch.op("Flatten", x, axis=axis), [0], patch.sizes(x, axis), [-1])
-    result = patch.op(node.op_type, patch.op("Transpose", cube, perm=[0, 2, 1]), axis=-1)
-    return patch.reshape(patch.op("Transpose", result, perm=[0, 2, 1]), patch.op("Shape", x))
+    if not rank:
+        raise Refusal("needs an input of known rank before opset 13")
+    swap = list(range(rank))
+    swap[axis], swap[-1] = swap[-1], swap[axis]
+    result = patch.op(node.op_type, patch.op("Transpose", x, perm=swap), axis=-1)
+    return patch.op("Transpose", result, perm=swap)
+
+
+def _along_last_axes(patch: Patch, node: ir.Node, opset: int) -> ir.Value:
+    x, axis = operands(node)[0], attributes(node).get("axis", 1)
+    shape = patch.editor.shapes.shape(x)
+    if axis in (-1, len(shape or ()) - 1):
+        return patch.op(node.op_type, x, axis=-1)
+    # Before opset 14, a Reshape takes a size of 0 to mean that of its input, here a matrix.
+    if opset < 14 and not (shape and all(shape[1:] if axis % len(shape) else shape)):
+        raise Refusal("spans axes that may be empty, which takes opset 14")
+    rows = patch.op(node.op_type, patch.op("Flatten", x, axis=axis), axis=-1)
+    literal = {"allowzero": 1} if opset >= 14 else {}
+    return patch.op("Reshape", rows, patch.op("Shape", x), **literal)
 
 
 def _resize(patch: Patch, node: ir.Node) -> ir.Value:
-    """Opset 11 changed the default coordinates and rounding."""
-    settings, scales = attributes(node), operand(node, 1)
-    factors = patch.editor.shapes.constant(scales)
-    # ONNX Runtime's opset 10 rounds up where it shrinks an axis.
-    shrinks = factors is not None and factors.max() <= 1
-    return patch.op(
-        "Resize",
-        operands(node)[0],
-        np.zeros(0, np.float32),
-        scales or settings["scales"],
-        mode=settings.get("mode", "nearest"),
-        coordinate_transformation_mode="asymmetric",
-        nearest_mode="ceil" if shrinks else "floor",
-    )
+    """Opset 11 changed the default coordinates and rounding.
+
+    Before it, ONNX Runtime rounds up along each axis that shrinks, and down along the others.
+    """
+    x, mode = operands(node)[0], attributes(node).get("mode", "nearest")
+    scales = operand(node, 1) or attributes(node)["scales"]
+
+    def resize(value: ir.Value, factors: Any, rounding: str) -> ir.Value:
+        settings = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": rounding}
+        return patch.op("Resize", value, np.zeros(0, np.float32), factors, mode=mode, **settings)
+
+    if mode != "nearest" or is_op(node, "Upsample"):
+        return resize(x, scales, "floor")
+    known = patch.editor.shapes.constant(scales)
+    if known is not None and not known.min() < 1 < known.max():
+        return resize(x, scales, "ceil" if known.min() < 1 else "floor")
+    # A Resize that keeps the shape is a copy, even at a scale of 1.01. So that growing is one only
+    # where the whole was, it also doubles the axes that shrank, and a last step halves them.
+    shrinks = patch.op("Less", scales, 1.0)
+    shrunk = resize(x, patch.op("Where", shrinks, scales, 1.0), "ceil")
+    grown = resize(shrunk, patch.op("Where", shrinks, 2.0, scales), "floor")
+    return resize(grown, patch.op("Where", shrinks, 0.5, 1.0), "floor")
+
+
+def _with_typed_operands(patch: Patch, node: ir.Node) -> ir.Value:
+    """Opset 11 made inputs of these attributes. The converter writes float, whatever the data."""
+    x, settings = operands(node)[0], attributes(node)
+    dtype = patch.editor.shapes.dtype(x) or patch.editor.shapes.dtype(node.outputs[0])
+    if dtype is None:
+        raise Refusal("needs an input of known type")
+
+    def scalar(name: str, default: float) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return np.array(settings.get(name, default)).astype(dtype.numpy())
+
+    if node.op_type == "Pad":
+        mode = settings.get("mode", "constant")
+        return patch.op("Pad", x, settings["pads"], scalar("value", 0), mode=mode)
+    largest = float(np.finfo(np.float32).max)
+    return patch.op("Clip", x, scalar("min", -largest), scalar("max", largest))
 
 
 def _reduce(patch: Patch, node: ir.Node) -> ir.Value | None:

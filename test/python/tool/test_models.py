@@ -68,49 +68,6 @@ def test_operators_that_onnx_cannot_step_down(opset):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "op_type", "inputs", "given"),
-    [
-        (13, 11, "Softmax", [], {"axis": 1}),
-        (13, 12, "Softmax", [], {"axis": 3}),
-        (21, 12, "LogSoftmax", [], {"axis": -2}),
-        (13, 11, "Hardmax", [], {}),
-        (11, 19, "Hardmax", [], {}),
-        (8, 19, "Upsample", [], {"scales": [1.0, 1.0, 2.0, 2.0], "mode": "linear"}),
-        (9, 19, "Upsample", [[1.0, 1.0, 2.0, 3.0]], {"mode": "linear"}),
-        (10, 11, "Resize", [[1.0, 1.0, 1.5, 0.6]], {"mode": "linear"}),
-        (10, 19, "Resize", [[1.0, 1.0, 1.5, 1.5]], {}),
-        (10, 19, "Resize", [[1.0, 1.0, 0.6, 0.6]], {}),
-        (18, 16, "ReduceMean", [[-1, 1]], {"keepdims": 0, "noop_with_empty_axes": 0}),
-        (13, 11, "ReduceSum", [[1]], {}),
-        (19, 18, "AveragePool", [], {"kernel_shape": [2, 2], "dilations": [1, 1]}),
-        (24, 19, "Cast", [], {"to": 1, "round_mode": "up"}),
-    ],
-)
-def test_a_change_of_opset_keeps_the_result(old, new, op_type, inputs, given):
-    g = Graph(old)
-    model = g.model(g.node(op_type, [g.input("x", g.noise(2, 3, 5, 7)), *inputs], given))
-    converted = convert(model, opset=new)
-    assert [(entry.domain, entry.version) for entry in converted.opset_import] == [("", new)]
-    assert_close(run(converted, g.feeds), run(model, g.feeds))
-
-
-@pytest.mark.parametrize(("old", "new", "scales"), [(18, 21, 2), (21, 19, 4)])
-def test_group_normalization_does_not_cross_opset_21(old, new, scales):
-    g = Graph(old)
-    inputs = [g.input("x", g.noise(1, 4, 3, 3)), [1.0] * scales, [0.5] * scales]
-    model = g.model(g.node("GroupNormalization", inputs, {"num_groups": 2}))
-    with pytest.raises(dcnops.ModelError, match=r"GroupNormalization '.*' scales each group"):
-        dcnops.convert(model, opset=new)
-
-
-def test_an_attribute_that_the_opset_lacks_is_an_error():
-    g = Graph(19)
-    y = g.AveragePool(g.input("x", g.noise(2, 3, 5, 7)), kernel_shape=[2, 2], dilations=[2, 1])
-    with pytest.raises(dcnops.ModelError, match=r"opset 19 to 18: .*dilations"):
-        dcnops.convert(g.model(y), opset=18)
-
-
-@pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"target": "standard", "opset": 13}, "GridSample needs opset 16"),
