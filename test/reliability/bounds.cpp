@@ -90,11 +90,11 @@ TEST_CASE("No count of channels or pixels makes a vector reach outside", "[bound
                             .spread = 0.4F};
         Problem depthwise = dense;
         depthwise.groups = count;
-        Problem narrow = depthwise;
-        narrow.outputs = 2 * count;
+        Problem clustered = depthwise;
+        clustered.outputs = 2 * count;
         Problem sum = dense;
         sum.op = Op::v4;
-        for (const Problem& problem : {dense, depthwise, narrow, sum}) {
+        for (const Problem& problem : {dense, depthwise, clustered, sum}) {
           const Layer layer(problem, against_page(edge));
           check_on_every_isa(layer, layer.expected());
         }

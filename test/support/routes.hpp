@@ -12,7 +12,7 @@ namespace dcnops::test {
 
 /// Such as "sum from framed half slabs in passes".
 inline std::string route_name(const detail::Route& route) {
-  constexpr const char* reductions[] = {"product", "narrow", "depthwise", "sum"};
+  constexpr const char* reductions[] = {"product", "clustered", "depthwise", "sum"};
   const std::string name = reductions[static_cast<int>(route.reduction)];
   const auto& [storage, type, pass_slices, band_rows] = route.staging;
   if (storage == detail::Storage::in_place) {
@@ -43,12 +43,12 @@ inline std::string route_of(const Problem& p) {
   }
 }
 
-/// A product needs all channels at once, and narrow groups reach past a pixel's channels.
+/// A product needs all channels at once, and clusters reach past a pixel's channels.
 inline std::set<std::string> all_routes() {
   std::set<std::string> routes;
-  for (const std::string name : {"product", "narrow", "depthwise", "sum"}) {
+  for (const std::string name : {"product", "clustered", "depthwise", "sum"}) {
     routes.insert(name + " from planes");
-    if (name != "narrow") routes.insert(name + " from pixels");
+    if (name != "clustered") routes.insert(name + " from pixels");
     for (const char* from :
          {" from slabs", " from half slabs", " from framed slabs", " from framed half slabs"}) {
       routes.insert(name + from);

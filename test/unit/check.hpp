@@ -41,7 +41,7 @@ inline void check_route(const std::string& route, const Problem& problem,
                         const Allocator& allocate = from_heap) {
   const Layer layer(problem, allocate);
   INFO(problem.describe());
-  // Without vectors, no groups are narrow.
+  // Without vectors, no groups are clustered.
   if (available_isas().back() != Isa::scalar) CHECK(layer.prepare().route == route);
   check_on_every_isa(layer, layer.expected());
 }

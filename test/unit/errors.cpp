@@ -182,11 +182,11 @@ TEST_CASE_METHOD(Fixture, "Bad packed weights and workspaces are refused") {
 
 TEST_CASE_METHOD(Fixture, "Weights packed for another instruction set are refused", "[brief]") {
   if (active_isa() == Isa::scalar) SKIP("this build has one instruction set");
-  const auto narrow = make_deform_conv<float, nchw>(params, weights.shape, Isa::scalar);
+  const auto scalar = make_deform_conv<float, nchw>(params, weights.shape, Isa::scalar);
   const auto wide = make_deform_conv<float, nchw>(params, weights.shape);
-  std::vector<std::byte> packed(narrow->packed_bytes());
+  std::vector<std::byte> packed(scalar->packed_bytes());
   std::vector<std::byte> workspace(wide->plan(t.input.shape)->workspace_bytes);
-  REQUIRE(narrow->pack(w, bias, packed).ok());
+  REQUIRE(scalar->pack(w, bias, packed).ok());
   check_error(wide->run(t, packed, workspace), wrong_packing,
               std::string("packed: was packed for scalar, but this operator runs on ") +
                   isa_name() + "; pack it again");

@@ -37,7 +37,7 @@ TEST_CASE("A product has several chunks, slices, strips and ranges of panels") {
 }
 
 TEST_CASE("Small weight groups share vectors, whatever their ratio") {
-  const char* const framed = "narrow from framed slabs";
+  const char* const framed = "clustered from framed slabs";
   check_route(
       framed,
       {.input = {1, 64, 5, 6}, .outputs = 32, .kernel = k3, .padding = pad_1, .groups = 32});
@@ -62,9 +62,9 @@ TEST_CASE("Small weight groups share vectors, whatever their ratio") {
                          .groups = 23,
                          .bias = true});
   }
-  check_route("narrow from framed slabs in passes",
+  check_route("clustered from framed slabs in passes",
               {.input = {1, 74, 90, 90}, .outputs = 148, .stride = {3, 3}, .groups = 37});
-  check_route("narrow from slabs",
+  check_route("clustered from slabs",
               {.input = {1, 70, 1, 99}, .outputs = 140, .groups = 70, .offset_groups = 2});
   check_route(
       "depthwise from framed slabs",
@@ -107,12 +107,12 @@ TEST_CASE("An input that is hardly sampled is not copied") {
   check_route("product from planes", {.input = {1, 70, 64, 64}, .outputs = 9, .stride = {4, 4}});
   check_route("product from planes",
               {.input = {1, 7, 64, 64}, .outputs = 9, .kernel = {5, 4}, .stride = {16, 16}});
-  check_route("narrow from planes", {.input = {1, 70, 64, 64},
-                                     .outputs = 105,
-                                     .kernel = k3,
-                                     .stride = {16, 16},
-                                     .groups = 35,
-                                     .bias = true});
+  check_route("clustered from planes", {.input = {1, 70, 64, 64},
+                                        .outputs = 105,
+                                        .kernel = k3,
+                                        .stride = {16, 16},
+                                        .groups = 35,
+                                        .bias = true});
   check_route(
       "depthwise from planes",
       {.input = {1, 70, 64, 64}, .outputs = 70, .stride = {8, 8}, .groups = 70, .bias = true});

@@ -33,7 +33,7 @@
 #endif
 
 // The kernels' instruction set. Define DCNOPS_ISA as scalar, sse2, avx2, avx512 or neon to choose
-// a narrower one than the flags allow.
+// a lesser one than the flags allow.
 #ifndef DCNOPS_ISA
 #if defined(__AVX512F__)
 #define DCNOPS_ISA avx512

@@ -157,8 +157,8 @@ struct SumKernels {
 struct ConvKernels {
   Isa isa;
   CopyToSlabs* copy_to_slabs;
-  Reducer dense;                      // its units are panels, and the product adds to its sizes
-  Reducer depthwise, narrow, planar;  // theirs are slices
+  Reducer dense;                         // its units are panels, and the product adds to its sizes
+  Reducer depthwise, clustered, planar;  // theirs are slices
   int lanes;
   const Product* float_product;
   // to[c * to_stride + r] = from[r * from_stride + c], for packing.

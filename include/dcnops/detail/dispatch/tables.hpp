@@ -6,8 +6,8 @@
 #include "dcnops/detail/kernel/move/slabs.hpp"
 #include "dcnops/detail/kernel/product/f32.hpp"
 #include "dcnops/detail/kernel/product/products.hpp"
+#include "dcnops/detail/kernel/reduce/clustered.hpp"
 #include "dcnops/detail/kernel/reduce/conv.hpp"
-#include "dcnops/detail/kernel/reduce/narrow.hpp"
 #include "dcnops/detail/kernel/reduce/planar.hpp"
 #include "dcnops/detail/kernel/reduce/sum.hpp"
 
@@ -50,7 +50,7 @@ struct Table<ConvKernels, T> {
       .copy_to_slabs = copy_to_slabs<T>,
       .dense = {convolve<T>, sizeof(ConvScratch), 0},
       .depthwise = {sum_samples<T, true>, sizeof(SumScratch), 0},
-      .narrow = {convolve_narrow<T>, sizeof(SumScratch), 0},
+      .clustered = {convolve_clusters<T>, sizeof(SumScratch), 0},
       .planar = {sum_planes<T>, sizeof(SumScratch), 0},
       .lanes = lanes,
       .float_product = &f32::product,

@@ -40,14 +40,14 @@ inline Status check_conv(ConvSpec& spec) noexcept {
 }
 
 /// Weight groups share vectors, so a slice is as many clusters of them as its sums hold.
-inline Route narrow_route(const ConvSpec& spec, Source source, const Shape& output) noexcept {
+inline Route clustered_route(const ConvSpec& spec, Source source, const Shape& output) noexcept {
   const Shape& w = spec.filter;
   const int width = spec.kernels->lanes;
   const std::int64_t outputs = w.n / spec.params.groups;
   const std::int64_t cluster = clustered_groups(width, w.c, outputs);
   source.max_width = slice_channels / round_up(cluster * outputs, width) * cluster * w.c;
   source.group_channels = source.field.shape.c;
-  Route route = sliced_route(spec, Reduction::narrow, spec.kernels->narrow, source, output,
+  Route route = sliced_route(spec, Reduction::clustered, spec.kernels->clustered, source, output,
                              w.h * w.w, Passes::several);
   const Demand demand{capped_product(output.h * output.w, w.h * w.w), source.max_width,
                       Passes::several};
@@ -100,8 +100,8 @@ inline Result<Route> route(const ConvSpec& spec, const Shape& input) noexcept {
     return sum_route(spec, Reduction::depthwise, spec.kernels->depthwise, input, *output,
                      source.offset_group_channels, w.h * w.w);
   }
-  return is_narrow(spec) ? narrow_route(spec, source, *output)
-                         : product_route(spec, source, *output);
+  return is_clustered(spec) ? clustered_route(spec, source, *output)
+                            : product_route(spec, source, *output);
 }
 
 /// Points are in row order, and each has (dy, dx).

@@ -15,7 +15,7 @@ inline bool is_depthwise(const ConvSpec& spec) noexcept {
 
 /// Whether groups are better off side by side in vectors than in products of their own. None may
 /// have more than one set of offsets.
-inline bool is_narrow(const ConvSpec& spec) noexcept {
+inline bool is_clustered(const ConvSpec& spec) noexcept {
   const DeformConvParams& p = spec.params;
   const int width = spec.kernels->lanes;
   const std::int64_t inputs = spec.filter.c, outputs = spec.filter.n / p.groups;
@@ -25,7 +25,7 @@ inline bool is_narrow(const ConvSpec& spec) noexcept {
 }
 
 inline bool has_one_panel(const ConvSpec& spec) noexcept {
-  return is_depthwise(spec) || is_narrow(spec);
+  return is_depthwise(spec) || is_clustered(spec);
 }
 
 /// How a dense layer's channels are sliced.

@@ -47,7 +47,7 @@ DCNOPS_NOINLINE inline Status check_apart(const Buffer& written, const Buffer& o
                end - begin, " of its ", written.bytes, " bytes do");
 }
 
-/// A named view. `resolve` fills in the strides and narrows the buffer to what they
+/// A named view. `resolve` fills in the strides and cuts the buffer to what they
 /// reach.
 struct Operand {
   Buffer buffer;

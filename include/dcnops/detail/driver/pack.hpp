@@ -5,7 +5,7 @@
 // gathers its columns: by slice, then point, then channel.
 // For a narrow product, a group starts with each column's factor, and a panel has one encoded block
 // for each chunk after its bias.
-// Depthwise and narrow layers have one panel of all their outputs, and a vector of slack.
+// Depthwise and clustered layers have one panel of all their outputs, and a vector of slack.
 #pragma once
 
 #include <cstddef>

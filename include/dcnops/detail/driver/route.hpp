@@ -7,7 +7,7 @@
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 
-enum class Reduction { product, narrow, depthwise, sum };
+enum class Reduction { product, clustered, depthwise, sum };
 
 /// It does not depend on strides, which a plan lacks.
 struct Route {

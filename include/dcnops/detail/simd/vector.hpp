@@ -23,7 +23,7 @@ inline constexpr int lanes = kernel_isa == Isa::avx512   ? 16
                                                          : 4;
 
 /// The next width down: there are no vectors of two floats.
-constexpr int narrower(int width) noexcept { return width > 4 ? width / 2 : 1; }
+constexpr int next_width(int width) noexcept { return width > 4 ? width / 2 : 1; }
 
 template <class T, int Width>
 struct VectorOf;

@@ -19,7 +19,7 @@ DCNOPS_NOINLINE void copy_rows(Rows<const From> from, Rows<To> to, std::int64_t 
     rows = 1;
   }
   if constexpr (Width > 1) {
-    if (columns < Width) return copy_rows<From, To, narrower(Width)>(from, to, rows, columns);
+    if (columns < Width) return copy_rows<From, To, next_width(Width)>(from, to, rows, columns);
   }
   const std::int64_t last = columns - Width;
   for (std::int64_t r = 0; r < rows; ++r) {
@@ -98,8 +98,8 @@ DCNOPS_NOINLINE void transpose_block(Rows<const From> from, Rows<To> to, std::in
     }
   } else {
     if (channels < Width || pixels < Width) {
-      return transpose_block<Result, From, To, narrower(Width)>(from, to, channels, pixels,
-                                                                own_gaps);
+      return transpose_block<Result, From, To, next_width(Width)>(from, to, channels, pixels,
+                                                                  own_gaps);
     }
     for (std::int64_t channel = 0; channel < channels; channel += Width) {
       const std::int64_t c = smaller(channel, channels - Width);

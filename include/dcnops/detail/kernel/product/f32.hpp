@@ -11,7 +11,7 @@
 
 namespace dcnops::detail::inline DCNOPS_TARGET::f32 {
 
-/// Columns are multiplied once this many have been gathered. Narrow panels keep their weights in
+/// Columns are multiplied once this many have been gathered. Small panels keep their weights in
 /// the first-level cache. Those of AVX-512 outgrow it at any useful depth, and gain from long
 /// loops.
 inline constexpr int max_depth = kernel_isa == Isa::avx512 ? 576 : 192;

@@ -91,7 +91,7 @@ DCNOPS_INLINE void sum_slice(const Job& job, const Slice& slice, const float* bi
   }
 }
 
-/// The work's range counts slices. Narrow ones are written out together, in whole vectors.
+/// The work's range counts slices. Small ones are written out together, in whole vectors.
 template <class T, bool Depthwise>
 void sum_samples(const Job& job, const WorkItem& work, std::byte* memory) noexcept {
   SumScratch& scratch = start_sums(job, work, memory);

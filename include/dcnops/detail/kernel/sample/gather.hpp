@@ -9,7 +9,7 @@
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 
-/// `Count` vectors of `Width` channels, for each of a few pixels. A narrow piece takes more pixels,
+/// `Count` vectors of `Width` channels, for each of a few pixels. A small piece takes more pixels,
 /// so that it has enough independent sums. Taps exist for whole vectors of pixels.
 template <int Width, int Count>
 struct Piece {
@@ -72,7 +72,7 @@ DCNOPS_INLINE void for_each_piece(const Slice& slice, int first, int last,
                                   const Args&... args) noexcept {
   int channel = last - (last - first) % (Count * Width);
   if constexpr (Count * Width > 1) {
-    constexpr int width = Count > 1 ? Width : narrower(Width);
+    constexpr int width = Count > 1 ? Width : next_width(Width);
     if (channel < last)
       for_each_piece<Kernel, Corners, width, larger(Count / 2, 1)>(slice, channel, last, args...);
   }

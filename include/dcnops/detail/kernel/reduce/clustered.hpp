@@ -59,7 +59,7 @@ DCNOPS_NOINLINE void add_groups(const Corners corners, const Wiring& wiring, Ran
 /// The work's range counts slices, which are whole groups. The input is in slabs, so a vector may
 /// reach past a pixel's channels.
 template <class T>
-void convolve_narrow(const Job& job, const WorkItem& work, std::byte* memory) noexcept {
+void convolve_clusters(const Job& job, const WorkItem& work, std::byte* memory) noexcept {
   SumScratch& scratch = start_sums(job, work, memory);
   const Filter& group = job.filter;
   const Wiring wiring(group);
