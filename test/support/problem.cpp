@@ -84,6 +84,8 @@ void draw_tuning(const Draw& draw, detail::Tuning& tuning) {
   tuning.cached_bytes = one_of<Index>(draw, {tuning.cached_bytes, 4096, 64});
   tuning.slab_allowance = one_of<Index>(draw, {tuning.slab_allowance, 0, 2000});
   tuning.sparse_pixels = one_of<Index>(draw, {tuning.sparse_pixels, 1, 1'000'000});
+  tuning.sparse_pixels_at_once = (2 * tuning.sparse_pixels + 2) / 3;
+  tuning.sparse_pixels_scattered = 3 * tuning.sparse_pixels;
   tuning.dense_samples = one_of<Index>(draw, {tuning.dense_samples, 0});
   tuning.copy_overhead = one_of<Index>(draw, {0, 1'000'000});
   tuning.band_rows = 5;

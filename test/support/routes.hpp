@@ -14,7 +14,7 @@ namespace dcnops::test {
 inline std::string route_name(const detail::Route& route) {
   constexpr const char* reductions[] = {"product", "clustered", "depthwise", "sum"};
   const std::string name = reductions[static_cast<int>(route.reduction)];
-  const auto& [storage, type, pass_slices, band_rows] = route.staging;
+  const auto& [storage, type, pass_slices, band_rows, band_tasks] = route.staging;
   if (storage == detail::Storage::in_place) {
     return name + (route.source.field.planar() ? " from planes" : " from pixels");
   }

@@ -73,9 +73,9 @@ inline Route product_route(const ConvSpec& spec, const Source& source,
 
   const Demand demand{capped_product(output.h * output.w, w.h * w.w),
                       smaller(source.offset_group_channels, w.c), Passes::one};
-  if (!source.field.planar() && !is_awkward(demand.group_channels)) {
-    route.room =
-        smaller(route.room, 5 * spec.tuning.cached_bytes);  // only what stays cached is copied
+  if (!source.field.planar() && !is_awkward(demand.group_channels, spec.tuning)) {
+    // Only what stays cached is copied, and its frame may add to that.
+    route.room = smaller(route.room, outer_bytes(spec.tuning) + spec.tuning.cached_bytes);
   }
   route.staging = choose_staging(source, demand, route.room, spec.tuning);
   route.streams =

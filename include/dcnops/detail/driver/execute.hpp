@@ -28,7 +28,8 @@ inline Source stage(const Route& route, Field input, std::int64_t image, Range c
 
   const std::int64_t pixels = shape.h * shape.w;
   // Long runs stream best, and whole rows leave no odd ends.
-  std::int64_t run = smaller<std::int64_t>(pixels / (4 * executor.tasks()) + 256, 4096);
+  constexpr std::int64_t runs_per_task = 4, shortest = 256, longest = 4096;
+  std::int64_t run = smaller(pixels / (runs_per_task * executor.tasks()) + shortest, longest);
   if (run > shape.w) run -= run % shape.w;
   share_items(executor, divide_up(pixels, run), workspace.cursors(), [&](std::int64_t item, int) {
     const std::int64_t first = item * run;
@@ -70,8 +71,7 @@ inline void run_route(const Route& route, Job job, const Workspace& workspace,
   }
   const std::int64_t step =
       route.staging.pass_slices != 0 ? route.staging.pass_slices : route.units;
-  // One thread finds the bands, which takes as long as sampling a channel or two.
-  const bool in_bands = route.staging.band_rows != 0 && input.shape.c >= 8 * executor.tasks();
+  const bool in_bands = executor.tasks() <= route.staging.band_tasks;
   for (std::int64_t image = 0; image < input.shape.n; ++image) {
     for (std::int64_t top = 0; top < route.output.h;) {
       const Band band = in_bands ? find_band(job, image, top, route.staging.band_rows) : whole;

@@ -44,7 +44,7 @@ Route sliced_route(const Spec& spec, Reduction reduction, const Reducer& reducer
                              element_bytes(spec.options.input.type);
   return {reduction,
           {},
-          moved > 3 * spec.tuning.cached_bytes,
+          moved > spec.tuning.streaming_caches * spec.tuning.cached_bytes,
           reducer,
           spec.kernels->copy_to_slabs,
           source,
@@ -74,7 +74,7 @@ Route sum_route(const Spec& spec, Reduction reduction, const Reducer& reducer, c
                       reach};
   std::int64_t width = slice_channels;
   if (input.planar() && points == 1) {  // staying cached is worth more taps
-    while (width > larger<std::int64_t>(cached_channels(shape, spec.tuning), 16)) width /= 2;
+    while (width > larger(cached_channels(shape, spec.tuning), spec.tuning.least_slice)) width /= 2;
   }
   Route route = sliced_route(spec, reduction, reducer,
                              {input, Storage::in_place, width, group_channels, shape.c}, output,

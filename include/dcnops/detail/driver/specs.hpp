@@ -11,16 +11,41 @@ namespace dcnops::detail {
 struct Tuning {
   /// What a core can count on finding in its caches again.
   std::int64_t cached_bytes = 1 << 20;
+  /// An input, or a copy of one, of up to this many times `cached_bytes` stays in the outer cache.
+  std::int64_t outer_caches = 4;
+  /// From this many times `cached_bytes`, a call's offsets and output are prefetched.
+  std::int64_t streaming_caches = 3;
   /// How far the slabs may outgrow the image, as the manual states.
   std::int64_t slab_allowance = 1'000'000;
   /// With more pixels than this to each sample, most of a copy would never be read.
   std::int64_t sparse_pixels = 12;
+  /// The same where all planes are copied at once, which is dearer.
+  std::int64_t sparse_pixels_at_once = 8;
+  /// The same where samples miss the caches one by one.
+  std::int64_t sparse_pixels_scattered = 36;
+  /// Samples from all over a plane of more pixels than this miss the caches.
+  std::int64_t scattering_pixels = 1024;
+  /// With more tokens than this to each sample, attention's heads are not worth bringing together.
+  std::int64_t sparse_tokens = 4;
   /// From this many samples of each pixel, a frame saves more than the copy of NHWC costs.
   std::int64_t dense_samples = 4;
+  /// From this width, planes are worth a frame, though it breaks the transposes at each row's end.
+  std::int64_t framed_width = 32;
+  /// A frame may double a map's pixels, and add this many more.
+  std::int64_t frame_allowance = 64;
+  /// NHWC groups of up to this many channels, a cache line, gain from coming together.
+  std::int64_t thin_channels = 16;
+  /// Slices are halved so as to stay cached, down to this many channels.
+  std::int64_t least_slice = 16;
   /// Starting on the copy of an image takes as long as copying this many values.
   std::int64_t copy_overhead = 2048;
+  /// The same for each row of a plane.
+  std::int64_t row_overhead = 8;
   /// The fewest rows to copy at a time, since neighbouring bands share some.
   std::int64_t band_rows = 64;
+  /// The channels for each task that bands need: one thread finds them, which takes as long as
+  /// sampling a channel or two.
+  std::int64_t band_channels = 8;
   /// The most columns that the float product takes at a time.
   int chunk_depth = 576;
 };

@@ -28,7 +28,8 @@ struct Staging {
   Storage storage = Storage::in_place;
   Type type = Type::float32;     // of the slabs
   std::int64_t pass_slices = 0;  // that are copied and reduced together; 0 for all
-  std::int64_t band_rows = 0;    // the most that a band of the grid may sample; 0 for no bands
+  std::int64_t band_rows = 0;    // the most that a band of the grid may sample
+  std::int64_t band_tasks = 0;   // the most for which bands pay; 0 for no bands
 };
 
 inline std::int64_t slab_bytes(const Shape& map, std::int64_t channels, Storage storage,
@@ -39,6 +40,10 @@ inline std::int64_t slab_bytes(const Shape& map, std::int64_t channels, Storage 
 /// The float channels of a map that stay cached.
 inline std::int64_t cached_channels(const Shape& map, const Tuning& tuning) noexcept {
   return tuning.cached_bytes / 4 / (map.h * map.w);
+}
+
+inline std::int64_t outer_bytes(const Tuning& tuning) noexcept {
+  return tuning.outer_caches * tuning.cached_bytes;
 }
 
 /// The bytes that a plan reserves for slabs, and that any staging keeps within. They grow with each
@@ -55,8 +60,8 @@ inline std::int64_t slab_room(const Field& input, Passes passes, const Tuning& t
 
 /// Whether NHWC groups of this width can be worth a copy that does not stay cached: two or three
 /// leftover channels are then read as one vector, or groups of a cache line or less come together.
-constexpr bool is_awkward(std::int64_t group_channels) noexcept {
-  return group_channels % 4 > 1 || group_channels <= 16;
+constexpr bool is_awkward(std::int64_t group_channels, const Tuning& tuning) noexcept {
+  return group_channels % 4 > 1 || group_channels <= tuning.thin_channels;
 }
 
 inline bool gains_from_copy(const Field& input, const Demand& demand,
@@ -65,26 +70,29 @@ inline bool gains_from_copy(const Field& input, const Demand& demand,
   const std::int64_t pixels = map.h * map.w;
   // Short rows and a small image cost more than their pixels.
   const std::int64_t copied =
-      input.planar() ? map.h * (map.w + 8) + tuning.copy_overhead / map.c : pixels;
+      input.planar() ? map.h * (map.w + tuning.row_overhead) + tuning.copy_overhead / map.c
+                     : pixels;
   // A copy of all planes at once is dearer, and most so if it goes to main memory itself.
   const bool at_once = input.planar() && demand.passes == Passes::one;
   const bool spills = at_once && map.c * pixels > tuning.cached_bytes;
   // Samples from all over a large plane miss the caches one by one, as do any from main memory.
-  const bool scatters = (demand.reach != Reach::window && pixels > 1024) ||
-                        (map.n * map.c * pixels > 4 * tuning.cached_bytes && !spills);
-  const int thirds = scatters ? 9 : at_once ? 2 : 3;
-  const bool is_sparse = demand.samples < 3 * copied / (thirds * tuning.sparse_pixels);
+  const bool scatters = (demand.reach != Reach::window && pixels > tuning.scattering_pixels) ||
+                        (map.n * map.c * pixels > outer_bytes(tuning) && !spills);
+  const std::int64_t sparse_pixels = scatters  ? tuning.sparse_pixels_scattered
+                                     : at_once ? tuning.sparse_pixels_at_once
+                                               : tuning.sparse_pixels;
+  const bool is_sparse = demand.samples < copied / sparse_pixels;
   if (input.planar()) return !is_sparse || map.w < 2;
   if (is_sparse) return false;
   if (demand.group_channels % 4 > 1) return true;
   // A head is a small part of each token, and a pass brings it together.
-  if (demand.reach == Reach::levels && demand.samples >= pixels / 4 &&
+  if (demand.reach == Reach::levels && demand.samples >= pixels / tuning.sparse_tokens &&
       larger(cached_channels(map, tuning), demand.group_channels) < map.c) {
     return true;
   }
-  const bool stays_cached = map.c * pixels * 4 <= 4 * tuning.cached_bytes;
+  const bool stays_cached = map.c * pixels * 4 <= outer_bytes(tuning);
   return demand.samples >= tuning.dense_samples * pixels &&
-         (stays_cached || is_awkward(demand.group_channels));
+         (stays_cached || is_awkward(demand.group_channels, tuning));
 }
 
 /// Has `source` copied into `room`. A frame makes taps cheap, and floats spare the gather its
@@ -99,19 +107,18 @@ inline Staging in_slabs(const Source& source, const Demand& demand, std::int64_t
                                   ? 0
                                   : larger<std::int64_t>(cached_channels(map, tuning) / slice, 1);
   const std::int64_t channels = slices == 0 ? map.c : smaller(slices * slice, map.c);
-  // A frame breaks the transposes at the end of each row.
-  const bool is_worth_a_frame = !source.field.planar() || map.w >= 32 ||
+  const bool is_worth_a_frame = !source.field.planar() || map.w >= tuning.framed_width ||
                                 demand.samples >= tuning.dense_samples * map.h * map.w;
   const bool frame = is_worth_a_frame && demand.reach != Reach::levels &&
                      slab_layout(map, Storage::framed_slabs).pixels <
-                         smaller(framed_limit, 2 * map.h * map.w + 64) &&
+                         smaller(framed_limit, 2 * map.h * map.w + tuning.frame_allowance) &&
                      slab_bytes(map, channels, Storage::framed_slabs, own) <= room;
   const Storage storage = frame ? Storage::framed_slabs : Storage::slabs;
   const Type type = slab_bytes(map, channels, storage, Type::float32) <= room ? Type::float32 : own;
   const std::int64_t row_bytes = channels * map.w * element_bytes(type);
-  const std::int64_t band = larger(4 * tuning.cached_bytes / row_bytes, tuning.band_rows);
+  const std::int64_t band = larger(outer_bytes(tuning) / row_bytes, tuning.band_rows);
   const bool in_bands = frame && demand.reach == Reach::map && 2 * band <= map.h;
-  return {storage, type, slices, in_bands ? band : 0};
+  return {storage, type, slices, band, in_bands ? map.c / tuning.band_channels : 0};
 }
 
 inline Staging choose_staging(const Source& source, const Demand& demand, std::int64_t room,
