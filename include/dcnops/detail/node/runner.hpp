@@ -4,45 +4,15 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <map>
 #include <memory>
-#include <mutex>
-#include <new>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "dcnops/detail/node/kinds.hpp"
+#include "dcnops/detail/node/memory.hpp"
 #include "dcnops/detail/node/written.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET::node {
-
-/// Bytes that start at a cache line. They are not cleared, nor kept when it grows.
-class Memory {
- public:
-  Status resize(const char* name, std::size_t bytes) {
-    if (!lines_ || bytes > capacity_) {
-      lines_.reset();
-      lines_.reset(new (std::nothrow) Line[bytes / sizeof(Line) + 1]);
-      capacity_ = bytes;
-    }
-    size_ = lines_ ? bytes : 0;
-    if (lines_) return {};
-    return error(StatusCode::out_of_memory, name, ": could not allocate ", bytes, " bytes");
-  }
-
-  [[nodiscard]] std::span<std::byte> bytes() const {
-    return {reinterpret_cast<std::byte*>(lines_.get()), size_};
-  }
-
- private:
-  struct alignas(cache_line) Line {
-    std::byte bytes[cache_line];
-  };
-
-  std::unique_ptr<Line[]> lines_;
-  std::size_t size_ = 0, capacity_ = 0;
-};
 
 /// Once it is read, it serves concurrent calls.
 class Runner {
@@ -93,46 +63,25 @@ class Runner {
     DCNOPS_TRY(node::bind(*kind_, *node_, inputs, executor.tasks(), bound));
     output.name = "output";
     DCNOPS_TRY(output.expect(bound.output));
-    Memory packed_now;
-    std::span<const std::byte> packed;
-    if (bound.pack) DCNOPS_TRY(pack(bound, inputs, packed_now, packed));
+    const auto is_constant = [&](std::size_t i) { return (constants_ >> i & 1U) != 0; };
+    std::shared_ptr<const Memory> packed;
+    DCNOPS_TRY(weights_.get(*kind_, bound, inputs, is_constant, packed));
 
     // A thread's nodes share one workspace. It is taken, since a thread that waits for its tasks
     // may be given another node to run.
     thread_local Memory spare;
     Memory workspace = std::move(spare);
     DCNOPS_TRY(workspace.resize("workspace", bound.workspace_bytes));
-    const Status status = bound.run({inputs, output, packed, workspace.bytes(), executor});
+    const Status status = bound.run({inputs, output, packed->bytes(), workspace.bytes(), executor});
     spare = std::move(workspace);
     return status;
   }
 
  private:
-  /// Constant weights are packed by the first call, and others by each, into `fresh`.
-  Status pack(const Bound& bound, const Inputs& inputs, Memory& fresh,
-              std::span<const std::byte>& packed) const {
-    const auto fill = [&](Memory& memory) {
-      DCNOPS_TRY(memory.resize("packed weights", bound.packed_bytes));
-      packed = memory.bytes();
-      return bound.pack(inputs, memory.bytes());
-    };
-    if (!has_constant_weights(*kind_, inputs, [&](std::size_t i) { return constants_ >> i & 1U; }))
-      return fill(fresh);
-    const std::scoped_lock lock(mutex_);
-    if (!kept_.contains(bound.packing)) {
-      Memory memory;
-      DCNOPS_TRY(fill(memory));
-      kept_[bound.packing] = std::move(memory);
-    }
-    packed = kept_[bound.packing].bytes();
-    return {};
-  }
-
   const Kind* kind_ = nullptr;
   std::unique_ptr<const Node> node_;
   std::uint32_t constants_ = 0;
-  mutable std::mutex mutex_;
-  mutable std::map<std::int64_t, Memory> kept_;  // by Bound::packing
+  PackedCache weights_;
 };
 
 }  // namespace dcnops::detail::inline DCNOPS_TARGET::node
