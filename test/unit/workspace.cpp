@@ -8,7 +8,7 @@ namespace dcnops::test {
 namespace {
 
 TEST_CASE("The workspace is one image and 0.6 MB per task, whatever the kernel") {
-  const Shape input{4, 64, 256, 256};
+  const Shape input{4, 64, 384, 384};  // an image is several times any copy that stays cached
   for (const Isa isa : available_isas()) {
     for (const Shape weights : {Shape{256, 64, 7, 7}, {9000, 64, 1, 1}, {8, 64, 99, 99}}) {
       const auto planar = make_deform_conv<float, Layout::nchw>({}, weights, isa)->plan(input, 2);
