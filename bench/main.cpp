@@ -9,7 +9,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cmath>
 #include <cstring>
 #include <fstream>
 #include <functional>
@@ -121,18 +120,8 @@ void time_copy(benchmark::State& state, const Machine& machine) {
 struct Call {
   std::function<Status()> run;
   std::string product{};
-  double error =
-      0;  // of a narrow product: the RMS of its difference from the full one, over that one's
+  double error = 0;  // of a narrow product, relative to the full one
 };
-
-double relative_error(const std::vector<float>& actual, const std::vector<float>& expected) {
-  double error = 0, size = 0;
-  for (std::size_t i = 0; i < actual.size(); ++i) {
-    error += std::pow(double{actual[i]} - expected[i], 2);
-    size += std::pow(double{expected[i]}, 2);
-  }
-  return std::sqrt(error / size);
-}
 
 template <class T>
 Call swish_call(const Machine& machine, const Shape& shape) {

@@ -121,13 +121,24 @@ dcnops_status dcnops_create_sample(const dcnops_sample_params* params,
 void dcnops_destroy(dcnops_operator* op) { delete op; }
 
 int32_t dcnops_precision(const dcnops_operator* op) {
-  const auto* const conv = c::as<AnyDeformConv>(op);
-  return static_cast<int32_t>(conv != nullptr ? conv->precision() : Precision::full);
+  return dcnops_packed_precision(op, nullptr, 0);
 }
 
 const char* dcnops_product_name(const dcnops_operator* op) {
+  return dcnops_packed_product_name(op, nullptr, 0);
+}
+
+int32_t dcnops_packed_precision(const dcnops_operator* op, const void* packed,
+                                size_t packed_bytes) {
   const auto* const conv = c::as<AnyDeformConv>(op);
-  return (conv != nullptr ? *conv : AnyDeformConv{}).product_name();
+  return static_cast<int32_t>(conv != nullptr ? conv->precision(c::bytes(packed, packed_bytes))
+                                              : Precision::full);
+}
+
+const char* dcnops_packed_product_name(const dcnops_operator* op, const void* packed,
+                                       size_t packed_bytes) {
+  const auto* const conv = c::as<AnyDeformConv>(op);
+  return (conv != nullptr ? *conv : AnyDeformConv{}).product_name(c::bytes(packed, packed_bytes));
 }
 
 uint64_t dcnops_fingerprint(const void* data, size_t bytes) {

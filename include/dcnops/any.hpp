@@ -24,15 +24,19 @@ class AnyDeformConv : public detail::Operator<detail::ConvSpec> {
   DCNOPS_INLINE constexpr explicit AnyDeformConv(const detail::ConvSpec& spec) noexcept
       : Operator(spec) {}
 
-  /// The precision of the product that it chose, within what its params allow.
-  [[nodiscard]] DCNOPS_INLINE Precision precision() const noexcept {
-    return spec_.product != nullptr ? spec_.product->precision() : Precision::full;
+  /// The precision of the product that runs with these packed weights. Without them, that of its
+  /// first choice, which `pack` gives up for a wider one only if the weights need that.
+  [[nodiscard]] DCNOPS_INLINE Precision
+  precision(std::span<const std::byte> packed = {}) const noexcept {
+    const detail::Product* const product = detail::packed_product(spec_, packed);
+    return product != nullptr ? product->precision() : Precision::full;
   }
 
   /// That product's name, such as "float32". docs/precision.md lists them.
-  [[nodiscard]] DCNOPS_INLINE const char* product_name() const noexcept {
-    return detail::product_name(spec_.product != nullptr ? spec_.product->id
-                                                         : detail::ProductId::float32);
+  [[nodiscard]] DCNOPS_INLINE const char* product_name(
+      std::span<const std::byte> packed = {}) const noexcept {
+    const detail::Product* const product = detail::packed_product(spec_, packed);
+    return detail::product_name(product != nullptr ? product->id : detail::ProductId::float32);
   }
 
   [[nodiscard]] DCNOPS_INLINE std::size_t packed_bytes() const noexcept {
@@ -47,13 +51,13 @@ class AnyDeformConv : public detail::Operator<detail::ConvSpec> {
   }
 
   DCNOPS_INLINE Result<Plan> plan(const Shape& input, int tasks = 1) const noexcept {
-    return detail::plan(detail::route(spec_, input), tasks);
+    return detail::plan_conv(spec_, input, tasks);
   }
 
   DCNOPS_INLINE Status run(const AnyDeformTensors& tensors, std::span<const std::byte> packed,
                            std::span<std::byte> workspace,
                            const Executor& executor = {}) const noexcept {
-    return detail::run_conv(spec_, detail::prepare(spec_, tensors), packed, workspace, executor);
+    return detail::run_conv(spec_, tensors, packed, workspace, executor);
   }
 };
 

@@ -69,6 +69,12 @@ void for_every_product(Check check) {
   }
 }
 
+/// Of its `relative_error`, as the manual has it.
+inline double stated_bound(const detail::Product& product) {
+  if (product.precision() == Precision::bits8) return 0.02;
+  return product.encoding == detail::Encoding::halves ? 0.003 : 0.0005;
+}
+
 inline void require_ok(const Status& status) {
   INFO(status.message());
   REQUIRE(status.ok());

@@ -48,7 +48,10 @@ struct Caller {
     spec.tuning = p.tuning;
     if constexpr (requires { spec.product; }) {
       if (op && p.product != nullptr && !detail::has_one_panel(spec)) {
-        spec.product = p.product;
+        spec.params.precision = p.product->precision();
+        spec.product = spec.products[0] = p.product;
+        spec.products[1] = p.may_widen ? spec.kernels->float_product : nullptr;
+        spec.products[2] = nullptr;
         spec.narrowing = &detail::narrowing;
       }
     }
@@ -78,8 +81,8 @@ struct Caller {
     const Bytes packed(op->packed_bytes(), layer.allocate);
     Prepared prepared = bind(op, op->plan(deform.input.shape, tasks), deform, packed.span());
     prepared.packed = packed;
-    prepared.product = op->product_name();
     if (prepared.status) prepared.status = op->pack(weights.data, bias, packed.span());
+    prepared.product = op->product_name(packed.span());
     return prepared;
   }
 

@@ -91,6 +91,15 @@ double narrow_error(const Problem& p, const reference::Output& expected) {
 
 }  // namespace
 
+double relative_error(const std::vector<float>& actual, const std::vector<float>& expected) {
+  double error = 0, size = 0;
+  for (std::size_t i = 0; i < actual.size(); ++i) {
+    error += std::pow(double{actual[i]} - expected[i], 2);
+    size += std::pow(double{expected[i]}, 2);
+  }
+  return std::sqrt(error / size);
+}
+
 Layer::Layer(const Problem& p, const Allocator& allocator) : problem(p), allocate(allocator) {
   const Layout layout = p.op == Op::attention ? Layout::nhwc : p.layout;
   const Storage data{layout, p.types != Types::single, p.gap};

@@ -19,8 +19,11 @@ struct Prepared {
   Bytes packed{}, workspace{};
   std::function<Status(const Executor&)> run{};
   std::string route{};    // as `route_name` gives it
-  std::string product{};  // that a convolution reports
+  std::string product{};  // that a convolution reports for its packed weights
 };
+
+/// The RMS of the difference, over the RMS of `expected`.
+double relative_error(const std::vector<float>& actual, const std::vector<float>& expected);
 
 struct Layer {
   /// Random, with coordinates that are exact in float, so that the reference falls on the same

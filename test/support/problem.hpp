@@ -50,6 +50,7 @@ struct Problem {
   int channel_block = 1;  // of the output, if that is NCHW and this divides its channels
   detail::Tuning tuning{};
   const detail::Product* product = nullptr;  // for a dense convolution, in place of its own choice
+  bool may_widen = false;  // that product gives way to float if it does not suit the weights
   std::uint32_t seed = 0;
 
   [[nodiscard]] DeformConvParams conv_params() const;

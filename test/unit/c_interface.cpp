@@ -144,7 +144,9 @@ TEST_CASE("Every operator gives the same bits through C, on any threads", "[c]")
       REQUIRE(layer.run().ok());
       const std::vector<float> expected = layer.output.values();
       CLayer c(layer);
-      if (op == Op::conv) CHECK(dcnops_product_name(c.op.get()) == layer.prepare().product);
+      const char* const product =
+          dcnops_packed_product_name(c.op.get(), c.call.packed, c.call.packed_bytes);
+      CHECK(product == (op == Op::conv ? layer.prepare().product : "float32"));
       for (const dcnops_threads* threads :
            {static_cast<const dcnops_threads*>(nullptr), &on_pool, &on_ranges}) {
         layer.output.bytes().poison();
@@ -214,6 +216,19 @@ TEST_CASE("The C interface names a mistake", "[c]") {
           DCNOPS_INVALID_ARGUMENT);
     CHECK(c.error.message == std::string("op: is no convolution"));
   }
+}
+
+TEST_CASE("C reports the product that packed weights need", "[c]") {
+  const Layer layer(
+      {.input = {1, 64, 3, 3}, .outputs = 64, .kernel = k3, .precision = Precision::bits8});
+  layer.weights.fill([sign = 1.0F]() mutable { return sign = -sign; });  // they cancel any level
+  const CLayer c(layer);
+  const dcnops_operator* const op = c.op.get();
+  if (dcnops_precision(op) != DCNOPS_PRECISION_BITS8) SKIP("this CPU has no 8-bit product");
+  CHECK(dcnops_packed_precision(op, c.call.packed, c.call.packed_bytes) < DCNOPS_PRECISION_BITS8);
+  CHECK(dcnops_packed_product_name(op, c.call.packed, c.call.packed_bytes) ==
+        layer.prepare().product);
+  CHECK(dcnops_product_name(op) != layer.prepare().product);
 }
 
 TEST_CASE("A fingerprint changes with any sign, two signs, the order or the length", "[c]") {

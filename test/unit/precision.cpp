@@ -14,12 +14,6 @@ namespace {
 
 using detail::Product;
 
-/// As the manual states it.
-double error_bound(const Product& product) {
-  if (product.precision() == Precision::bits8) return 0.02;
-  return product.encoding == detail::Encoding::halves ? 0.003 : 0.0005;
-}
-
 /// Against the full product, as the RMS of the difference over the RMS of the output.
 double error_of(Isa isa, const Layer& layer) {
   Layer full = layer;
@@ -27,12 +21,7 @@ double error_of(Isa isa, const Layer& layer) {
   run_on(isa, full);
   const std::vector<float> expected = full.output.values();
   run_on(isa, layer);
-  double error = 0, size = 0;
-  for (std::size_t i = 0; const float actual : layer.output.values()) {
-    error += std::pow(double{actual} - expected[i], 2);
-    size += std::pow(double{expected[i++]}, 2);
-  }
-  return std::sqrt(error / size);
+  return relative_error(layer.output.values(), expected);
 }
 
 Problem usual(const Product& product) {
@@ -71,7 +60,7 @@ TEST_CASE("Each narrow product keeps its bound at any scale, and beside a huge c
       const Layer layer(usual(product));
       change(layer);
       const double error = error_of(isa, layer);
-      CHECK((error > 0 && error < error_bound(product)));
+      CHECK((error > 0 && error < stated_bound(product)));
     };
     check("as it is", [](const Layer&) {});
     check("huge", [](const Layer& l) { scale(l.input, 1e35F); });
@@ -94,7 +83,7 @@ TEST_CASE("Each narrow product keeps its bound at any scale, and beside a huge c
       const Layer layer(p);
       layer.input.fill([] { return 3.0F; });
       layer.weights.fill([=] { return sign; });
-      CHECK(error_of(isa, layer) < error_bound(product));
+      CHECK(error_of(isa, layer) < stated_bound(product));
     }
   });
 }
@@ -108,7 +97,7 @@ TEST_CASE("A layer of many chunks does not overflow", "[precision]") {
                        .product = &product});
     layer.input.fill([] { return 1.0F; });
     layer.weights.fill([] { return 1.0F; });
-    CHECK(error_of(isa, layer) < error_bound(product));
+    CHECK(error_of(isa, layer) < stated_bound(product));
   });
 }
 

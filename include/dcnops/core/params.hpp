@@ -46,8 +46,8 @@ struct Padding {
 };
 
 /// The narrowest product that a convolution may use. Its tensors stay float or half, and it takes
-/// the fastest product that is allowed, which may be the full one. docs/precision.md has the
-/// errors.
+/// the fastest product that is allowed and suits its weights, which may be the full one.
+/// docs/precision.md has the errors.
 enum class Precision { full, bits16, bits8 };
 
 /// DCNv1 and DCNv2. The kernel size is that of the weights.

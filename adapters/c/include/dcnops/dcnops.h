@@ -181,10 +181,17 @@ DCNOPS_API dcnops_status dcnops_create_sample(const dcnops_sample_params* params
                                               dcnops_error* error);
 DCNOPS_API void dcnops_destroy(dcnops_operator* op);
 
-/* The product that a convolution chose, within the precision that it was allowed. Other operators
- * give DCNOPS_PRECISION_FULL and "float32". */
+/* A convolution's first choice of product, within the precision that it was allowed. Other
+ * operators give DCNOPS_PRECISION_FULL and "float32". */
 DCNOPS_API int32_t dcnops_precision(const dcnops_operator* op);
 DCNOPS_API const char* dcnops_product_name(const dcnops_operator* op);
+
+/* The product that runs with these packed weights. It is wider than the first choice if dcnops_pack
+ * found that they need that. */
+DCNOPS_API int32_t dcnops_packed_precision(const dcnops_operator* op, const void* packed,
+                                           size_t packed_bytes);
+DCNOPS_API const char* dcnops_packed_product_name(const dcnops_operator* op, const void* packed,
+                                                  size_t packed_bytes);
 
 /* 0 for operators without weights. */
 DCNOPS_API size_t dcnops_packed_bytes(const dcnops_operator* op);

@@ -17,6 +17,18 @@ inline Window window(const ConvSpec& spec) noexcept {
   return {{spec.filter.h, spec.filter.w}, p.stride, p.padding, p.dilation};
 }
 
+/// The fastest product that the precision allows, then the fastest wider one, and so on to float.
+inline void choose_products(ConvSpec& spec) noexcept {
+  Precision allowed = spec.params.precision;
+  for (const Product*& product : spec.products) {
+    product = spec.narrowing != nullptr ? spec.narrowing->choose(spec, allowed)
+                                        : spec.kernels->float_product;
+    if (product->precision() == Precision::full) break;
+    allowed = product->precision() == Precision::bits8 ? Precision::bits16 : Precision::full;
+  }
+  spec.product = spec.products[0];
+}
+
 inline Status check_conv(ConvSpec& spec) noexcept {
   const DeformConvParams& p = spec.params;
   DCNOPS_TRY(check_shape("weights", spec.filter, {1, 1, 1, 1}));
@@ -28,9 +40,8 @@ inline Status check_conv(ConvSpec& spec) noexcept {
   DCNOPS_TRY(check_divides("offset_groups", p.offset_groups, "input channels", channels));
   DCNOPS_TRY(check_points(window(spec), p.offset_groups));
   DCNOPS_TRY(check_enum("precision", p.precision, Precision::bits8, "full, bits16 and bits8"));
-  spec.product =
-      spec.narrowing != nullptr ? spec.narrowing->choose(spec) : spec.kernels->float_product;
-  if (packed_words(spec) >= element_limit) {
+  choose_products(spec);
+  if (most_packed_words(spec) >= element_limit) {
     return error(StatusCode::too_large, "weights: packed, they must have fewer than ",
                  element_limit, " elements, but the shape is ", spec.filter);
   }
@@ -104,6 +115,19 @@ inline Result<Route> route(const ConvSpec& spec, const Shape& input) noexcept {
                             : product_route(spec, source, *output);
 }
 
+/// It serves whichever product the weights turn out to need.
+inline Result<Plan> plan_conv(const ConvSpec& spec, const Shape& input, int tasks) noexcept {
+  const Result<Plan> first = plan(route(spec, input), tasks);
+  DCNOPS_TRY(first.status());
+  Plan most = *first;
+  for (const Product* product : spec.products) {
+    if (product == nullptr || product == spec.product) continue;
+    const Result<Plan> wider = plan(route(with_product(spec, product), input), tasks);
+    most.workspace_bytes = larger(most.workspace_bytes, wider->workspace_bytes);
+  }
+  return most;
+}
+
 /// Points are in row order, and each has (dy, dx).
 inline void describe_conv(const Job& job, std::int64_t first, int count, Point* points) noexcept {
   const Window w = window(*static_cast<const ConvSpec*>(job.pattern.context));
@@ -144,9 +168,11 @@ inline Result<Call> prepare(const ConvSpec& spec, const AnyDeformTensors& tensor
       *planned, {.pattern = pattern, .filter = filter_of(spec), .activation = spec.activation}, t};
 }
 
-inline Status run_conv(const ConvSpec& spec, const Result<Call>& prepared,
+inline Status run_conv(const ConvSpec& made, const AnyDeformTensors& tensors,
                        std::span<const std::byte> packed, std::span<std::byte> workspace,
                        const Executor& executor) noexcept {
+  const ConvSpec spec = with_product(made, packed_product(made, packed));
+  const Result<Call> prepared = prepare(spec, tensors);
   DCNOPS_TRY(prepared.status());
   const Result<const std::byte*> body = open_packed(spec, buffer("packed", packed));
   DCNOPS_TRY(body.status());
@@ -163,12 +189,12 @@ inline Status pack_and_run_conv(const ConvSpec& spec, const AnyDeformTensors& t,
   DCNOPS_TRY(check_unpacked(spec, weights));
   DCNOPS_TRY(check_apart(call->operands.output.buffer, buffer("weights", weights.weights)));
   DCNOPS_TRY(check_apart(call->operands.output.buffer, buffer("bias", weights.bias)));
-  const Result<Plan> needs = plan(call->route, executor.tasks());
+  const Result<Plan> needs = plan_conv(spec, t.input.shape, executor.tasks());
   DCNOPS_TRY(needs.status());
   const std::size_t packed = packed_bytes(spec);
   return with_memory(packed + needs->workspace_bytes, [&](std::span<std::byte> memory) -> Status {
     DCNOPS_TRY(pack(spec, weights, memory.first(packed)));
-    return run_conv(spec, call, memory.first(packed), memory.subspan(packed), executor);
+    return run_conv(spec, t, memory.first(packed), memory.subspan(packed), executor);
   });
 }
 

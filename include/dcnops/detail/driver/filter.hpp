@@ -4,6 +4,8 @@
 #include <cstdint>
 
 #include "dcnops/detail/contract/slices.hpp"
+#include "dcnops/detail/driver/equalise.hpp"
+#include "dcnops/detail/driver/forecast.hpp"
 #include "dcnops/detail/driver/limits.hpp"
 #include "dcnops/detail/driver/specs.hpp"
 
@@ -65,11 +67,29 @@ inline Filter filter_of(const ConvSpec& spec) noexcept {
   return filter;
 }
 
-/// Of four bytes each. Capped at `element_limit`.
+/// Of four bytes each. Capped near `element_limit`.
 inline std::int64_t packed_words(const ConvSpec& spec) noexcept {
   const Filter filter = filter_of(spec);
   if (has_one_panel(spec)) return filter.panel_rows * spec.filter.n + max_lanes;
-  return capped_product(spec.params.groups, filter.group_bytes / 4);
+  const std::int64_t groups = capped_product(spec.params.groups, filter.group_bytes / 4);
+  if (spec.product->encode == nullptr) return groups;
+  const Shape& w = spec.filter;  // the notes that packing a group takes
+  return groups + w.c * w.h * w.w * std::int64_t{sizeof(Column) / 4} +
+         2 * filter.outputs * std::int64_t{sizeof(LevelResponse) / 4};
+}
+
+inline ConvSpec with_product(ConvSpec spec, const Product* product) noexcept {
+  spec.product = product;
+  return spec;
+}
+
+/// Enough for whichever product the weights turn out to need.
+inline std::int64_t most_packed_words(const ConvSpec& spec) noexcept {
+  std::int64_t most = 0;
+  for (const Product* product : spec.products) {
+    if (product != nullptr) most = larger(most, packed_words(with_product(spec, product)));
+  }
+  return most;
 }
 
 }  // namespace dcnops::detail::inline DCNOPS_TARGET

@@ -22,7 +22,7 @@ inline double product_cost(const Product& product, std::int64_t depth,
 }
 
 /// The fastest that the precision allows. Error is not worth a slight gain.
-inline const Product* choose_product(const ConvSpec& spec) noexcept {
+inline const Product* choose_product(const ConvSpec& spec, Precision allowed) noexcept {
   const Product* best = spec.kernels->float_product;
   if (has_one_panel(spec)) return best;
   const Shape& w = spec.filter;
@@ -32,7 +32,7 @@ inline const Product* choose_product(const ConvSpec& spec) noexcept {
   double least = 0.85 * cost(*best);
   for_each_narrow_product(spec.kernels->isa, [&](const Product& product) {
     const bool suits =
-        product.precision() <= spec.params.precision && (product.needs & ~this_cpu().features) == 0;
+        product.precision() <= allowed && (product.needs & ~this_cpu().features) == 0;
     if (!suits || cost(product) >= least) return;
     best = &product;
     least = cost(product);
@@ -40,11 +40,12 @@ inline const Product* choose_product(const ConvSpec& spec) noexcept {
   return best;
 }
 
-inline void pack_narrow(const ConvSpec& spec, const AnyWeights& from, std::byte* body) noexcept {
-  const std::int64_t group_bytes = filter_of(spec).group_bytes;
+inline bool pack_narrow(const ConvSpec& spec, const AnyWeights& from, std::byte* body) noexcept {
+  bool suits = true;
   for (std::int64_t group = 0; group < spec.params.groups; ++group) {
-    Quantiser(spec, from, group, body + group * group_bytes).pack();
+    suits = Quantiser(spec, from, group, body).pack() && suits;
   }
+  return suits;
 }
 
 inline constexpr Narrowing narrowing{choose_product, pack_narrow};

@@ -4,7 +4,7 @@
 // A panel is [1 + depth][outputs]: the bias, then the weights in the order in which the kernel
 // gathers its columns: by slice, then point, then channel.
 // For a narrow product, a group starts with each column's factor, and a panel has one encoded block
-// for each chunk after its bias.
+// for each chunk after its bias. The last group is followed by notes that only packing uses.
 // Depthwise and clustered layers have one panel of all their outputs, and a vector of slack.
 #pragma once
 
@@ -30,9 +30,12 @@ struct PackedHeader {
   std::uint64_t padding;
 };
 
+inline std::size_t with_header(std::int64_t words) noexcept {
+  return sizeof(PackedHeader) + cache_line + to_size(words) * 4;
+}
+
 inline std::size_t packed_bytes(const ConvSpec& spec) noexcept {
-  if (spec.kernels == nullptr) return 0;
-  return sizeof(PackedHeader) + cache_line + to_size(packed_words(spec)) * 4;
+  return spec.kernels != nullptr ? with_header(most_packed_words(spec)) : 0;
 }
 
 inline Status check_unpacked(const ConvSpec& spec, const AnyWeights& from) noexcept {
@@ -73,33 +76,11 @@ DCNOPS_NOINLINE inline void pack_panel(const ConvSpec& spec, const AnyWeights& f
   }
 }
 
-inline Status pack(const ConvSpec& spec, const AnyWeights& from,
-                   std::span<std::byte> packed) noexcept {
-  DCNOPS_TRY(check_unpacked(spec, from));
-  DCNOPS_TRY(check_size(buffer("packed", packed), packed_bytes(spec)));
-  const Buffer used{"packed", packed.data(), packed_bytes(spec)};
-  DCNOPS_TRY(check_apart(used, buffer("weights", from.weights)));
-  DCNOPS_TRY(check_apart(used, buffer("bias", from.bias)));
-
-  std::memset(packed.data(), 0, used.bytes);
-  std::byte* const body = packed.data() + sizeof(PackedHeader);
+inline void pack_floats(const ConvSpec& spec, const AnyWeights& from, float* to) noexcept {
   const Shape& w = spec.filter;
-  const std::int64_t groups = spec.params.groups;
-  const PackedHeader header{
-      PackedHeader::expected_magic, spec.kernels->isa, spec.product->id, w, groups,
-      spec.params.offset_groups,    to_alignment(body)};
-  std::memcpy(packed.data(), &header, sizeof header);
-  auto* to = reinterpret_cast<float*>(body + header.padding);
-  if (spec.product->encode != nullptr) {
-    spec.narrowing->pack(spec, from, body + header.padding);
-    return {};
-  }
-  if (has_one_panel(spec)) {
-    pack_panel(spec, from, 0, 0, w.n, to, w.n);
-    return {};
-  }
-  const std::int64_t outputs = w.n / groups;
-  for (std::int64_t group = 0; group < groups; ++group) {
+  if (has_one_panel(spec)) return pack_panel(spec, from, 0, 0, w.n, to, w.n);
+  const std::int64_t outputs = w.n / spec.params.groups;
+  for (std::int64_t group = 0; group < spec.params.groups; ++group) {
     for (std::int64_t first = 0; first < outputs; first += spec.product->panel_outputs) {
       const auto used_outputs = smaller<std::int64_t>(spec.product->panel_outputs, outputs - first);
       const std::int64_t width = round_up(used_outputs, spec.product->lanes);
@@ -107,7 +88,52 @@ inline Status pack(const ConvSpec& spec, const AnyWeights& from,
       to += width * (1 + w.c * w.h * w.w);
     }
   }
+}
+
+/// Returns whether the product suits the weights. The room for wider ones stays untouched, and so
+/// need not take memory.
+inline bool pack_for_product(const ConvSpec& spec, const AnyWeights& from,
+                             std::byte* packed) noexcept {
+  std::memset(packed, 0, with_header(packed_words(spec)));
+  const PackedHeader header{PackedHeader::expected_magic,
+                            spec.kernels->isa,
+                            spec.product->id,
+                            spec.filter,
+                            spec.params.groups,
+                            spec.params.offset_groups,
+                            to_alignment(packed + sizeof(PackedHeader))};
+  std::memcpy(packed, &header, sizeof header);
+  std::byte* const body = packed + sizeof header + header.padding;
+  if (spec.product->encode != nullptr) return spec.narrowing->pack(spec, from, body);
+  pack_floats(spec, from, reinterpret_cast<float*>(body));
+  return true;
+}
+
+inline Status pack(const ConvSpec& spec, const AnyWeights& from,
+                   std::span<std::byte> packed) noexcept {
+  DCNOPS_TRY(check_unpacked(spec, from));
+  DCNOPS_TRY(check_size(buffer("packed", packed), packed_bytes(spec)));
+  const Buffer used{"packed", packed.data(), packed_bytes(spec)};
+  DCNOPS_TRY(check_apart(used, buffer("weights", from.weights)));
+  DCNOPS_TRY(check_apart(used, buffer("bias", from.bias)));
+  for (const Product* product : spec.products) {
+    if (product == nullptr || pack_for_product(with_product(spec, product), from, packed.data()))
+      break;
+  }
   return {};
+}
+
+/// The one of the operator's products that `packed` is for. Its first, if there is none.
+inline const Product* packed_product(const ConvSpec& spec,
+                                     std::span<const std::byte> packed) noexcept {
+  PackedHeader header{};
+  if (packed.size() < sizeof header || packed.data() == nullptr) return spec.product;
+  std::memcpy(&header, packed.data(), sizeof header);
+  if (header.magic != PackedHeader::expected_magic) return spec.product;
+  for (const Product* product : spec.products) {
+    if (product != nullptr && product->id == header.product) return product;
+  }
+  return spec.product;
 }
 
 /// Checks that `packed` was packed by an operator like this one, and finds its body.

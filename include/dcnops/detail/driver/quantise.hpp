@@ -1,7 +1,4 @@
-// Packs one weight group for a narrow product.
-//
-// A channel with large values has small weights, and would use up its row's range. So each column
-// is multiplied by the mean magnitude of its weights, and they are divided by it.
+// Packs one weight group for a narrow product, with the factors that keep its error in bounds.
 #pragma once
 
 #include <cmath>
@@ -15,43 +12,51 @@ namespace dcnops::detail::inline DCNOPS_TARGET {
 
 class Quantiser {
  public:
+  /// The body is zero to begin with.
   Quantiser(const ConvSpec& spec, const AnyWeights& from, std::int64_t group,
-            std::byte* to) noexcept
-      : spec_(spec), from_(from), group_(group), to_(to) {}
+            std::byte* body) noexcept
+      : spec_(spec),
+        group_(group),
+        to_(body + group * filter_.group_bytes),
+        weights_{from, group * filter_.outputs, filter_.outputs, depth_, depth_ / filter_.inputs},
+        columns_(reinterpret_cast<Column*>(body + spec.params.groups * filter_.group_bytes)) {}
 
-  /// The memory is zero to begin with.
-  void pack() noexcept {
-    for (int output = 0; output < filter_.outputs; ++output) {
-      const double norm = magnitude_of(output);
-      // Until the bias takes its place.
-      bias(output) = static_cast<float>(norm > 0x1p-100 ? 1 / norm : 0);
-    }
-    float greatest = 0;
-    for_each_chunk([&](float* factors, std::int64_t) {
-      greatest = larger(greatest, add_magnitudes(factors));
-    });
-    for_each_chunk([&](float* factors, std::int64_t row) {
-      // With factors of 1 or less, no column overflows.
-      for (int i = 0; i < count_; ++i)
-        factors[i] = greatest > 0 ? larger(factors[i] / greatest, 0x1p-100F) : 1;
-      for (int output = 0; output < filter_.outputs; ++output) pack_block(factors, output, row);
-    });
-    for (int output = 0; output < filter_.outputs; ++output) {
-      bias(output) = from_.bias.empty() ? 0 : read(from_.bias, group_ * filter_.outputs + output);
-    }
+  /// Whether the error will keep within the bound of the layer's precision.
+  bool pack() noexcept {
+    for (std::int64_t i = 0; i < depth_; ++i) columns_[i] = {};
+    measure_columns(weights_, columns_);
+    for (int output = 0; output < filter_.outputs; ++output)
+      number(output, 0) = weights_.bias(output);
+    return pack_with(Equalising::full) || pack_with(Equalising::partial);
   }
 
  private:
-  static double magnitude(double x) noexcept { return x < 0 ? -x : x; }
-
-  [[nodiscard]] float read(std::span<const std::byte> values, std::int64_t index) const noexcept {
-    if (from_.type == Type::float16)
-      return static_cast<float>(reinterpret_cast<const half*>(values.data())[index]);
-    return reinterpret_cast<const float*>(values.data())[index];
-  }
-
-  [[nodiscard]] float weight(int output, std::int64_t index) const noexcept {
-    return read(from_.weights, (group_ * filter_.outputs + output) * depth_ + index);
+  bool pack_with(Equalising equalising) noexcept {
+    double greatest = least_factor;  // with factors of 1 or less, no column overflows
+    for (std::int64_t i = 0; i < depth_; ++i)
+      greatest = larger(greatest, columns_[i].factor(equalising));
+    // The weights do not tell whether the channels' values are alike, or large where the weights
+    // are small, as in a trained layer that makes up for its input. The bound must hold for both.
+    auto* const responses = reinterpret_cast<LevelResponse*>(columns_ + depth_);
+    Forecast alike(product_.encoding, responses, filter_.outputs);
+    Forecast opposed(product_.encoding, responses + filter_.outputs, filter_.outputs);
+    for_each_chunk([&](float* factors, std::int64_t row) {
+      for (int i = 0; i < count_; ++i)
+        factors[i] = static_cast<float>(
+            larger(columns_[indices_[i]].factor(equalising) / greatest, least_factor));
+      alike.begin_chunk(count_, [&](int i) { return factors[i]; });
+      opposed.begin_chunk(count_,
+                          [&](int i) { return factors[i] / columns_[indices_[i]].channel; });
+      for (int output = 0; output < filter_.outputs; ++output) {
+        const float step = number(output, row) = encode_weights(factors, output);
+        if (!is_finite(step)) continue;
+        number(output, row + 1) = store_codes(output, row + 2) * step;
+        alike.add(output, step, exact_, codes_);
+        opposed.add(output, step, exact_, codes_);
+      }
+    });
+    const double bound = error_bound(spec_.params.precision, product_.encoding);
+    return alike.is_within(bound) && opposed.is_within(bound);
   }
 
   /// The outputs of an output's panel, with their padding.
@@ -69,14 +74,12 @@ class Quantiser {
     return reinterpret_cast<float*>(panel_row(output, row))[output % product_.panel_outputs];
   }
 
-  [[nodiscard]] float& bias(int output) const noexcept { return number(output, 0); }
-
   /// Calls `visit(the chunk's factors, the row of its blocks)`, with `indices_` saying which of an
   /// output's weights its columns are. The kernel ends its chunks at the same places.
   template <class Visit>
   void for_each_chunk(Visit visit) noexcept {
     const Source source = dense_source(spec_);
-    const std::int64_t points = depth_ / filter_.inputs;
+    const std::int64_t points = weights_.points;
     auto* factors = reinterpret_cast<float*>(to_);
     std::int64_t row = 1;
     count_ = 0;
@@ -96,33 +99,13 @@ class Quantiser {
     visit(factors, row);
   }
 
-  /// The mean of an output's weights. It is not finite if one of them is not.
-  [[nodiscard]] double magnitude_of(int output) const noexcept {
-    double sum = 0;
-    for (std::int64_t i = 0; i < depth_; ++i) sum += magnitude(weight(output, i));
-    return sum / static_cast<double>(depth_);
-  }
-
-  /// Each output counts alike, whatever its scale. Returns the greatest sum.
-  float add_magnitudes(float* factors) const noexcept {
-    for (int output = 0; output < filter_.outputs; ++output) {
-      const float share = bias(output);
-      if (share == 0) continue;
-      for (int i = 0; i < count_; ++i)
-        factors[i] += static_cast<float>(magnitude(weight(output, indices_[i]))) * share;
-    }
-    float greatest = 0;
-    for (int i = 0; i < count_; ++i) greatest = larger(greatest, factors[i]);
-    return greatest;
-  }
-
   /// What one code of these weights stands for, as their encoding demands. NaN if one is not
   /// finite.
   [[nodiscard]] double step_of(const double* weights) const noexcept {
     double greatest = 0, pair = 0, squares = 0;
     for (int i = 0; i < count_; ++i) {
-      greatest = larger(greatest, magnitude(weights[i]));
-      if (i % 2 == 1) pair = larger(pair, magnitude(weights[i - 1] + weights[i]));
+      greatest = larger(greatest, std::fabs(weights[i]));
+      if (i % 2 == 1) pair = larger(pair, std::fabs(weights[i - 1] + weights[i]));
       squares += weights[i] * weights[i];
     }
     const Encoding encoding = product_.encoding;
@@ -133,40 +116,55 @@ class Quantiser {
     return larger(step, 0x1p-126) + (squares - squares);
   }
 
-  void pack_block(const float* factors, int output, std::int64_t row) const noexcept {
+  /// Fills `exact_` and `codes_` with one output's weights of the chunk, and returns their step.
+  float encode_weights(const float* factors, int output) noexcept {
     double weights[encoded_depth];
-    for (int i = 0; i < count_; ++i) weights[i] = double{weight(output, indices_[i])} / factors[i];
+    for (int i = 0; i < count_; ++i)
+      weights[i] = double{weights_.at(output, indices_[i])} / factors[i];
     const auto step = static_cast<float>(step_of(weights));
-    number(output, row) = step;
-    if (!is_finite(step)) return;
-    const int size = value_bytes(product_.encoding), group = product_.group;
-    std::byte* to = panel_row(output, row + 2) + output % product_.panel_outputs * group * size;
-    const int to_next_group = (width(output) - 1) * group * size;
+    if (!is_finite(step)) return step;
     const double inverse = 1.0 / step;
-    std::int64_t sum = 0;
-    for (int i = 0; i < count_; ++i, to += size + ((i & (group - 1)) == 0 ? to_next_group : 0)) {
+    for (int i = 0; i < count_; ++i) {
       const double exact = weights[i] * inverse;
-      auto code = static_cast<std::int16_t>(static_cast<int>(exact + 32768.5) - 32768);
+      exact_[i] = static_cast<float>(exact);
+      codes_[i] = product_.encoding == Encoding::halves
+                      ? static_cast<float>(half(exact_[i]))
+                      : static_cast<float>(static_cast<int>(exact + 32768.5) - 32768);
+    }
+    return step;
+  }
+
+  /// Writes `codes_` from that row on, and returns their sum.
+  [[nodiscard]] float store_codes(int output, std::int64_t row) const noexcept {
+    const int size = value_bytes(product_.encoding), group = product_.group;
+    std::byte* to = panel_row(output, row) + output % product_.panel_outputs * group * size;
+    const int to_next_group = (width(output) - 1) * group * size;
+    int sum = 0;
+    for (int i = 0; i < count_; ++i, to += size + ((i & (group - 1)) == 0 ? to_next_group : 0)) {
+      auto code = static_cast<std::int16_t>(codes_[i]);
       sum += code;
       if (product_.encoding == Encoding::halves)
-        code = __builtin_bit_cast(std::int16_t, half(static_cast<float>(exact)));
+        code = __builtin_bit_cast(std::int16_t, half(codes_[i]));
       if (size == 1)
         *to = static_cast<std::byte>(code);
       else
         std::memcpy(to, &code, sizeof code);
     }
-    number(output, row + 1) = static_cast<float>(sum) * step;
+    return static_cast<float>(sum);
   }
 
   const ConvSpec& spec_;
-  const AnyWeights& from_;
+  const Product& product_ = *spec_.product;
+  Filter filter_ = filter_of(spec_);
+  std::int64_t depth_ = spec_.filter.c * spec_.filter.h * spec_.filter.w;
   std::int64_t group_;
   std::byte* to_;
-  Filter filter_ = filter_of(spec_);
-  const Product& product_ = *spec_.product;
-  std::int64_t depth_ = spec_.filter.c * spec_.filter.h * spec_.filter.w;
-  std::int64_t indices_[encoded_depth];
+  GroupWeights weights_;
+  Column* columns_;  // in the notes, after the last group
+  // The chunk at hand:
   int count_ = 0;
+  std::int64_t indices_[encoded_depth];
+  float exact_[encoded_depth], codes_[encoded_depth];
 };
 
 }  // namespace dcnops::detail::inline DCNOPS_TARGET

@@ -64,14 +64,17 @@ struct ConvSpec;
 /// The way to the narrow products. A program whose precision is always full never refers to it, and
 /// so holds none of their code.
 struct Narrowing {
-  const Product* (*choose)(const ConvSpec& spec) noexcept;
-  void (*pack)(const ConvSpec& spec, const AnyWeights& from, std::byte* body) noexcept;
+  const Product* (*choose)(const ConvSpec& spec, Precision allowed) noexcept;
+  /// Whether the product keeps the precision's bound with these weights.
+  bool (*pack)(const ConvSpec& spec, const AnyWeights& from, std::byte* body) noexcept;
 };
 
 struct ConvSpec : Spec<ConvKernels, DeformConvParams> {
   Shape filter{};
   const Narrowing* narrowing = nullptr;
-  const Product* product = nullptr;
+  /// The fastest first, and then wider ones for weights that it does not suit. The rest are null.
+  const Product* products[3] = {};
+  const Product* product = nullptr;  // the first of them, until packed weights name another
 };
 
 using V3Spec = Spec<SumKernels, DcnV3Params>;
