@@ -38,7 +38,8 @@ def rt_detr_v2():
 def from_transformers(layer):
     def forward(m, query, references, tokens):
         levels = {"spatial_shapes": torch.tensor(LEVELS), "spatial_shapes_list": LEVELS}
-        return m.layer(query, None, tokens, reference_points=references, **levels)[0]
+        mask = torch.arange(60).view(1, 60) % 8 < 7
+        return m.layer(query, mask, tokens, reference_points=references, **levels)[0]
 
     return Model(forward, layer=layer)
 

@@ -26,6 +26,16 @@ def test_constant_offsets_and_masks_keep_their_places(stem):
         check(model, stem, x)
 
 
+def test_constant_offsets_serve_each_frame_of_a_clip(stem):
+    def forward(m, clip):
+        frames = clip[0]
+        return m.conv(frames, m.offset.expand(len(frames), -1, -1, -1)).view(1, -1, 12, 10)
+
+    model, clip = Model(forward, conv=conv(), offset=image(18)), torch.randn(1, 3, 8, 12, 10)
+    export(model, [clip], stem)
+    check(model, stem, clip)
+
+
 def test_the_batch_axis_is_found_without_a_plain_convolution(stem):
     def forward(m, x, offset):
         y = m.conv(x, offset)
@@ -60,8 +70,13 @@ def test_an_image_s_size_varies_by_default(stem):
     check(model, stem, image(3, 7, 15))
 
 
-def test_a_size_that_was_fixed_is_the_only_one_that_runs(stem):
-    model = Model(lambda m, x: m.conv(x).view(1, 4, 80), conv=dcn.DCNv2(8, 4, 3))
+def padded_to_even(_, x):
+    return torch.nn.functional.pad(x, (0, 1)).relu() if x.shape[3] % 2 else x.relu()
+
+
+@pytest.mark.parametrize("forward", [lambda _, x: x.view(1, 8, 120).softmax(2), padded_to_even])
+def test_a_size_that_was_fixed_is_the_only_one_that_runs(forward, stem):
+    model = Model(forward)
     export(model, [image(8)], stem)
     check(model, stem, image(8))
     for size in ((10, 12), (12, 11), (5, 10)):

@@ -54,7 +54,9 @@ def layer(node: Node, inputs: Sequence[Tensor]) -> Layer:
 def blobs_of(node: Node, inputs: Sequence[Tensor], steps: Steps) -> Sequence[Tensor]:
     """The layer's inputs. The node's others are in its parameters or its weights."""
     if not node.op_type.startswith("DeformableAttention"):
-        return inputs[: _CONVOLUTION_BLOBS.get(node.op_type)]
+        image, *rest = inputs[: _CONVOLUTION_BLOBS.get(node.op_type)]
+        # ncnn uses a single frame for the whole batch, and has no constants with a batch.
+        return [image, *[steps.frames.get(tensor, tensor) for tensor in rest]]
     value, shapes, _, where, weights, *references = inputs
     if references:
         where = _locations(node.attributes, shapes, where, *references)

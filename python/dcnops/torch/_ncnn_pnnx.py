@@ -63,9 +63,14 @@ def convert(folder: Path, run: Run, others: Sequence[Tensor], fp16: bool) -> Non
             line.type, line.name, line.params = layer.type, f"dcnops_{index}", layer.params_text()
         elif not line.type.isalnum():  # pnnx leaves such operators under their PyTorch names.
             raise RuntimeError(f"pnnx has no ncnn layer for {line.type} (at {line.name})")
-        elif line.type == "ShuffleChannel" and "0=1" in line.params and line.outputs[0].isdigit():
-            renamed[line.outputs[0]] = line.inputs[0]  # a mark of the batch axis
-            continue
+        elif line.type == "ShuffleChannel" and "0=1" in line.params:  # a mark of the batch axis
+            if line.outputs[0].isdigit():
+                renamed[line.outputs[0]] = line.inputs[0]
+                continue
+            if line.inputs[0].isdigit():  # The model's output keeps its name.
+                maker = next(earlier for earlier in lines if line.inputs[0] in earlier.outputs)
+                maker.outputs[maker.outputs.index(line.inputs[0])] = line.outputs[0]
+                continue
         lines.append(line)
         if line.type == "Input" and (guard := guards.get(line.outputs[0])):
             renamed[line.outputs[0]] = guard.outputs[0]

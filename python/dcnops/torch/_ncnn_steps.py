@@ -12,7 +12,8 @@ from ._checks import untraced
 _ELEMENTWISE = {"add", "sub", "rsub", "mul", "div", "rdiv", "true_divide", "pow", "rpow"}
 _ELEMENTWISE |= {"maximum", "minimum", "max", "min", "clamp", "neg", "sigmoid", "tanh"}
 _REPEATS = {"expand", "expand_as", "repeat", "repeat_interleave", "tile"}
-_MOVES = {"getitem", "view", "reshape", "unflatten", "unsqueeze", "contiguous", *_REPEATS}
+_MOVES = {"getitem", "view", "reshape", "unflatten", "squeeze", "unsqueeze", "contiguous"}
+_MOVES |= _REPEATS
 
 
 class _Step(NamedTuple):
@@ -29,6 +30,7 @@ class Steps(TorchFunctionMode):
         super().__init__()
         self.mark = mark
         self.makers: dict[Tensor, _Step] = {}
+        self.frames: dict[Tensor, Tensor] = {}  # what each batch of equal frames repeats
 
     def __torch_function__(
         self, func: Callable[..., Any], types: object, args: Any = (), kwargs: Any = None
@@ -39,6 +41,8 @@ class Steps(TorchFunctionMode):
             args, kwargs = values[: len(args)], dict(zip(kwargs, values[len(args) :], strict=True))
         elif name in ("cat", "concat", "stack") and args:
             args = (_as_floats(args[0]), *args[1:])
+        elif func is Tensor.masked_fill and args[2:] == (0,) and args[0].is_floating_point():
+            return args[0] * (~args[1]).float()  # ncnn has no such layer. DETR pads with it.
         result = func(*args, **kwargs)
         if name in _MOVES and args and isinstance(args[0], Tensor):
             result = self._moved(name, args[0], result)
@@ -53,7 +57,10 @@ class Steps(TorchFunctionMode):
             return source
         if name in _REPEATS and len(before) == 4 and before == (1, *after[1:]):
             # ncnn cannot repeat a frame along the batch.
-            return source.repeat(1, after[0], 1, 1).reshape(after[0], *source.shape[1:])
+            result = source.repeat(1, after[0], 1, 1).reshape(after[0], *source.shape[1:])
+            self.frames[result] = source
+        if name in ("getitem", "squeeze") and len(before) == 5 and before == (1, *after):
+            return source.reshape(source.shape[1:])  # Only so does pnnx fold frames into the batch.
         if len(before) == 4 and len(after) == 5 and before[0] > after[0]:
             return self.mark(result)  # pnnx would go on taking the unfolded frames for the batch.
         return result

@@ -82,9 +82,15 @@ class _Traceable(nn.Module):
         self.steps = Steps(self.mark)
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        marked = [self.mark(x) if x.dim() > 2 else x.clone() for x in inputs]
+        marked = [self._marked(x) for x in inputs]
         with self.steps:
-            return (*_tensors(self.model(*marked)),)
+            outputs = _tensors(self.model(*marked))
+        return (*map(self._marked, outputs),)
+
+    def _marked(self, x: Tensor) -> Tensor:
+        with untraced():
+            has_batch = x.dim() > 2 and len(x) == 1
+        return self.mark(x) if has_batch else x.clone()
 
     def stand_in(self, node: Node, *tensors: Tensor) -> Tensor:
         if node.op_type == "Swish":

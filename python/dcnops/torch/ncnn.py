@@ -20,6 +20,7 @@ from ._ncnn_trace import Run
 __all__ = ["export"]
 
 
+@torch.no_grad()
 def export(
     model: nn.Module,
     inputs: Sequence[Tensor],
@@ -49,8 +50,12 @@ def export(
         raise ModuleNotFoundError("exporting to ncnn needs two packages: pip install ncnn pnnx")
 
     if other_inputs is None and any(x.dim() > 3 for x in inputs):
-        with suppress(Exception):  # A model refuses a size in any way that it likes.
-            return _export(model, inputs, [*map(_larger, inputs)], stem, fp16)
+        odd = []
+        # A model refuses a size in any way that it likes.
+        with suppress(Exception):  # It may pad to its stride, in a branch that a trace would fix.
+            odd.append(Run(model, _grown(inputs, 1, 3)))
+        with suppress(Exception):  # These sizes differ at every usual stride, which divides them.
+            return _export(model, inputs, _grown(inputs, 128, 256), stem, fp16, *odd)
     return _export(model, inputs, other_inputs or inputs, stem, fp16)
 
 
@@ -66,14 +71,21 @@ def _check_inputs(name: str, inputs: Sequence[Tensor]) -> None:
             raise ValueError(f"{name} must have a batch of 1, not {len(x)}")
 
 
-def _larger(x: Tensor) -> Tensor:
-    """Of another aspect, and another size at every usual stride, which still divides it."""
-    return x.tile(2, 3)[..., : x.shape[-2] + 128, : x.shape[-1] + 256] if x.dim() > 3 else x
+def _grown(inputs: Sequence[Tensor], rows: int, columns: int) -> list[Tensor]:
+    """With that many more in each image, or a multiple of its size if that is less."""
+    return [
+        x.tile(2, 3)[..., : x.shape[-2] + rows, : x.shape[-1] + columns] if x.dim() > 3 else x
+        for x in inputs
+    ]
 
 
-@torch.no_grad()
 def _export(
-    model: nn.Module, inputs: Sequence[Tensor], others: Sequence[Tensor], stem: Path, fp16: bool
+    model: nn.Module,
+    inputs: Sequence[Tensor],
+    others: Sequence[Tensor],
+    stem: Path,
+    fp16: bool,
+    *more: Run,
 ) -> None:
     # An example is often all zeros, which hides faults. This keeps 0 to 1 within that range.
     generator = torch.Generator().manual_seed(0)
@@ -91,7 +103,7 @@ def _export(
         # The tolerance that float16 needs could hide a fault, so float32 always goes first.
         for half in sorted({False, bool(fp16)}):
             convert(folder, example, noisy, half)
-            for run in (example, other):
+            for run in (example, other, *more):
                 check(folder, run, half)
         for suffix in ("bin", "param"):
             (folder / f"model.ncnn.{suffix}").replace(f"{stem}.{suffix}")
