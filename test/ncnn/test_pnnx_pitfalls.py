@@ -57,7 +57,8 @@ def test_the_batch_axis_is_found_after_dcn_v3(stem):
 def test_integer_and_boolean_constants_keep_their_values(stem):
     def forward(m, x):
         y = torch.div(x / m.n + (m.n - x) * m.keep, other=m.n)
-        return torch.cat([y.mul_(m.n), m.keep], 1)
+        table = torch.arange(7.0)[torch.div(m.n, 2, rounding_mode="floor")]
+        return torch.cat([y.mul_(m.n) + table, m.keep], 1)
 
     model = Model(forward, n=torch.tensor([12, 10]).view(1, 2, 1, 1), keep=image(2) > 0)
     export(model, [image(2)], stem)

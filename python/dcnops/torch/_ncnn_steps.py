@@ -37,7 +37,8 @@ class Steps(TorchFunctionMode):
     ) -> Any:
         name, kwargs = getattr(func, "__name__", "").strip("_"), kwargs or {}
         if name in _ELEMENTWISE:
-            values = _as_floats([*args, *kwargs.values()], name in ("div", "true_divide"))
+            is_division = name in ("div", "true_divide") and not kwargs.get("rounding_mode")
+            values = _as_floats([*args, *kwargs.values()], is_division)
             args, kwargs = values[: len(args)], dict(zip(kwargs, values[len(args) :], strict=True))
         elif name in ("cat", "concat", "stack") and args:
             args = (_as_floats(args[0]), *args[1:])
