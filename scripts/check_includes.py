@@ -23,7 +23,7 @@ ALLOWED = {
     "dispatch": {*KERNEL, "move", "product", "reduce"},
     "driver": {*BASE, "contract", "dispatch"},
     "public": {*BASE, "driver", "dispatch"},
-    "node": {*BASE, "public"},
+    "node": {*BASE, "public", "reference"},
     "adapter": {*BASE, "public", "node"},
 }
 EXCEPTIONS = {("product", "dcnops/detail/kernel/move/queue.hpp")}

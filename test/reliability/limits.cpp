@@ -22,9 +22,9 @@ TEST_CASE("Empty batches, grids and queries succeed without a workspace", "[limi
 }
 
 TEST_CASE("Plans accept the largest extent and refuse the next", "[limits]") {
-  const auto check = [](auto plan) {
-    require_ok(plan(limit - 1).status());
-    for (const Index extent : {limit, Index{1} << 32, std::numeric_limits<Index>::max()}) {
+  const auto check = [](auto plan, Index first_refused = limit) {
+    require_ok(plan(first_refused - 1).status());
+    for (const Index extent : {first_refused, Index{1} << 32, std::numeric_limits<Index>::max()}) {
       CHECK(plan(extent).status().code() == StatusCode::too_large);
     }
     for (const Index extent : {Index{-1}, std::numeric_limits<Index>::min()}) {
@@ -46,9 +46,10 @@ TEST_CASE("Plans accept the largest extent and refuse the next", "[limits]") {
     if (axis == &Shape::c) continue;  // the weights fix them
     check([&](Index extent) { return conv->plan(shape(extent)); });
   }
-  check([&](Index extent) { return grid->plan({1, 1, 1, 1}, {extent, 1}); });
-  check([&](Index extent) { return attention->plan({1, extent, 1}, 1); });
-  check([&](Index extent) { return attention->plan({1, 1, 1}, extent); });
+  const Index counts = Index{1} << 31;
+  check([&](Index extent) { return grid->plan({1, 1, 1, 1}, {extent, 1}); }, counts);
+  check([&](Index extent) { return attention->plan({1, extent, 1}, 1); }, counts);
+  check([&](Index extent) { return attention->plan({1, 1, 1}, extent); }, counts);
 }
 
 TEST_CASE("An offset_scale that could overflow the grid is refused", "[limits]") {

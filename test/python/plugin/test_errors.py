@@ -105,7 +105,8 @@ def test_a_contradiction_fails_the_call(layer, cause):
     ("layer", "inputs", "cause"),
     [
         (BASE, {"X": ones(1, 2, 3, 3)}, "input: must have 1 channels"),
-        (BASE, {"X": zeros(0, 1, 2**24, 1)}, "X: each extent must be below 16777216"),
+        (BASE, {"X": zeros(0, 1, 2**30, 2**30)}, "X: must have fewer than"),
+        (V3, {"X": zeros(0, 2**24, 1, 2)}, "input: each extent must be below 16777216"),
         (BASE, {"offset": zeros(1, 18, 6, 6)}, "must be [1, 18, 3, 3], but is [1, 18, 6, 6]"),
         (BASE, {"offset": zeros(1, 19, 3, 3)}, "offset: the shape must be [1, 18, 3, 3]"),
         (BASE, {"mask": zeros(0, 0, 0, 0)}, "mask: the shape must be [1, 9, 3, 3]"),

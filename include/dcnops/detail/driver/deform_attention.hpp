@@ -22,7 +22,7 @@ inline Result<Route> route(const AttentionSpec& spec, const SequenceShape& value
   DCNOPS_TRY(check_made(spec.kernels));
   DCNOPS_TRY(check_shape("value", value, {0, 1, 1}));
   DCNOPS_TRY(check_divides("heads", spec.params.heads, "value channels", value.c));
-  DCNOPS_TRY(check_extent("queries", queries, 0));
+  DCNOPS_TRY(check_extent("queries", queries, 0, count_limit));
   const SequenceShape output{value.n, queries, value.c};
   DCNOPS_TRY(check_shape("output", output, {}));
   // A plan does not know the levels. One point understates the samples, and so favours no copy.
@@ -56,6 +56,7 @@ inline Result<std::int64_t> count_points(std::span<const Level> levels,
                    tokens, " tokens, but is ", Size2{level.h, level.w}, " from token ",
                    level.start);
     }
+    DCNOPS_TRY(check_extent("a level's longer side", larger(level.h, level.w), 1));
     if (level.h > 1) DCNOPS_TRY(check_step(value, capped_product(level.w, value.field.strides.w)));
     points += smaller(level.points, extent_limit);
     DCNOPS_TRY(check_extent("points of all levels", points, 0));

@@ -13,6 +13,9 @@ namespace dcnops::detail::inline DCNOPS_TARGET {
 /// Each extent is below this, so that a float holds every index exactly.
 inline constexpr std::int64_t extent_limit = std::int64_t{1} << 24;
 
+/// The limit on what never becomes a coordinate: a grid's rows and columns, tokens and queries.
+inline constexpr std::int64_t count_limit = std::int64_t{1} << 31;
+
 /// Each tensor has fewer elements than this, so that sums of a few byte counts cannot overflow.
 inline constexpr std::int64_t element_limit = (std::int64_t{PTRDIFF_MAX} >> 3) / 2 + 1;
 
@@ -26,28 +29,29 @@ constexpr std::size_t to_size(std::int64_t count) noexcept {
   return static_cast<std::size_t>(count);
 }
 
-/// Checks that `value` is in [least, extent_limit).
-DCNOPS_NOINLINE inline Status check_extent(const char* name, std::int64_t value,
-                                           std::int64_t least) noexcept {
+/// Checks that `value` is in [least, limit).
+DCNOPS_NOINLINE inline Status check_extent(const char* name, std::int64_t value, std::int64_t least,
+                                           std::int64_t limit = extent_limit) noexcept {
   if (value < least) {
     return error(StatusCode::invalid_argument, name, ": must be at least ", least, ", but is ",
                  value);
   }
-  if (value < extent_limit) return {};
-  return error(StatusCode::too_large, name, ": must be below ", extent_limit, ", but is ", value);
+  if (value < limit) return {};
+  return error(StatusCode::too_large, name, ": must be below ", limit, ", but is ", value);
 }
 
 /// Checks each extent of `shape` against those of `least`, and the number of elements. Errors print
-/// `shown`, the shape as the caller knows it.
+/// `shown`, the shape as the caller knows it. `side_limit` is for the height and width.
 template <class Shown>
 Status check_shape(const char* name, const Shape& shape, const Shape& least, const Shown& shown,
-                   const Shown& shown_least) noexcept {
+                   const Shown& shown_least, std::int64_t side_limit) noexcept {
   if (shape.n < least.n || shape.c < least.c || shape.h < least.h || shape.w < least.w) {
     return error(StatusCode::invalid_argument, name, ": the shape must be at least ", shown_least,
                  ", but is ", shown);
   }
-  if (larger(larger(shape.n, shape.c), larger(shape.h, shape.w)) >= extent_limit) {
-    return error(StatusCode::too_large, name, ": each extent must be below ", extent_limit,
+  const std::int64_t limit = larger(shape.n, shape.c) < extent_limit ? side_limit : extent_limit;
+  if (larger(larger(shape.n, shape.c), larger(shape.h, shape.w)) >= limit) {
+    return error(StatusCode::too_large, name, ": each extent must be below ", limit,
                  ", but the shape is ", shown);
   }
   const std::int64_t images = larger<std::int64_t>(shape.n, 1);
@@ -56,9 +60,9 @@ Status check_shape(const char* name, const Shape& shape, const Shape& least, con
                " elements, but the shape is ", shown);
 }
 
-inline Status check_shape(const char* name, const Shape& shape,
-                          const Shape& least = {0, 1, 1, 1}) noexcept {
-  return check_shape(name, shape, least, shape, least);
+inline Status check_shape(const char* name, const Shape& shape, const Shape& least = {0, 1, 1, 1},
+                          std::int64_t side_limit = extent_limit) noexcept {
+  return check_shape(name, shape, least, shape, least, side_limit);
 }
 
 /// A sequence is an image of one row.
@@ -66,7 +70,7 @@ constexpr Shape as_row(const SequenceShape& s) noexcept { return {s.n, s.c, 1, s
 
 inline Status check_shape(const char* name, const SequenceShape& shape,
                           const SequenceShape& least) noexcept {
-  return check_shape(name, as_row(shape), as_row(least), shape, least);
+  return check_shape(name, as_row(shape), as_row(least), shape, least, count_limit);
 }
 
 inline Status check_divides(const char* name, std::int64_t groups, const char* what,

@@ -15,9 +15,9 @@ inline Status check_sample(const SampleSpec& spec) noexcept {
 inline Result<Route> route(const SampleSpec& spec, const Shape& input, Size2 grid) noexcept {
   DCNOPS_TRY(check_made(spec.kernels));
   DCNOPS_TRY(check_shape("input", input));
-  DCNOPS_TRY(check_shape("grid", Shape{input.n, 2, grid.h, grid.w}, Shape{}));
+  DCNOPS_TRY(check_shape("grid", Shape{input.n, 2, grid.h, grid.w}, Shape{}, count_limit));
   const Shape output{input.n, input.c, grid.h, grid.w};
-  DCNOPS_TRY(check_shape("output", output, Shape{}));
+  DCNOPS_TRY(check_shape("output", output, Shape{}, count_limit));
   return sum_route(spec, Reduction::sum, spec.kernels->sum, input, output, input.c, 1, Reach::map);
 }
 

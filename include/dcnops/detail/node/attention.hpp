@@ -3,9 +3,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <vector>
 
-#include "dcnops/detail/node/node.hpp"
+#include "dcnops/detail/node/fallback.hpp"
+#include "dcnops/reference/deform_attention.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET::node {
 
@@ -38,6 +40,7 @@ class Attention final : public Node {
     DCNOPS_TRY(inputs[1].check_rank(2, "[L, 2]"));
     const Ints& v = inputs[0].extents;
     const std::int64_t levels = inputs[1].extents[0];
+    DCNOPS_TRY(check_extent("levels", levels, 0));
     DCNOPS_TRY(inputs[1].expect({levels, 2}));
     DCNOPS_TRY(inputs[2].expect({levels}));
     Ints points;
@@ -50,13 +53,26 @@ class Attention final : public Node {
       DCNOPS_TRY(check_references(inputs[5], v[0], queries, levels));
       if (inputs[5].extents[3] == 4) params.box_scale = box_scale_;
     }
+    bound.output = {v[0], queries, v[2] * v[3]};
+    bound.run = do_nothing;
+    if (is_empty(bound.output)) return {};
+
     const auto op = make_(params, {{inputs[0].type(), Layout::nhwc}, border_});
-    DCNOPS_TRY(op.status());
-    const Result<SequencePlan> plan = op->plan({v[0], v[1], v[2] * v[3]}, queries, tasks);
-    bound.output = {v[0], queries, plan->output.c};
+    const Result<SequencePlan> plan =
+        op ? op->plan({v[0], v[1], v[2] * v[3]}, queries, tasks) : op.status();
+    const bool planned = plan.ok();
+    if (!planned && plan.status().code() != StatusCode::too_large) return plan.status();
     bound.workspace_bytes = plan->workspace_bytes;
-    bound.run = [op = *op, points](const Run& run) { return attend(op, points, run); };
-    return plan.status();
+    bound.run = [op = *op, planned, points, params, border = border_](const Run& run) {
+      const std::vector<Level> maps = levels_of(run.inputs, points);
+      const AnyAttentionTensors t = tensors(run, maps);
+      if (planned && t.weights.shape.c != 0) {
+        const Status status = op.run(t, run.workspace, run.executor);
+        if (status.code() != StatusCode::too_large) return status;
+      }
+      return fallback(t, params, border);
+    };
+    return {};
   }
 
  private:
@@ -78,8 +94,7 @@ class Attention final : public Node {
   static Status check_samples(const Inputs& inputs, const Ints& points) {
     const Tensor& locations = inputs[3];
     std::int64_t total = 0;
-    for (const std::int64_t each : points) total += each;
-    if (total > max_extent) return refusal(locations.name, ": has too many points, ", total);
+    for (const std::int64_t each : points) total = smaller(total + each, element_limit);
     const auto shape = [&](bool joined) {
       Ints extents{inputs[0].extents[0], locations.extents[1], inputs[0].extents[2],
                    joined ? total : std::ssize(points)};
@@ -102,13 +117,17 @@ class Attention final : public Node {
   }
 
   /// The levels' sizes are values, which only a run has.
-  static Status attend(const AnyDeformAttention& op, const Ints& points, const Run& run) {
-    const Inputs& in = run.inputs;
+  static std::vector<Level> levels_of(const Inputs& in, const Ints& points) {
     std::vector<Level> levels;
     for (std::size_t i = 0; i < points.size(); ++i) {
       levels.push_back(
           {in[1].integer(2 * i), in[1].integer(2 * i + 1), in[2].integer(i), points[i]});
     }
+    return levels;
+  }
+
+  static AnyAttentionTensors tensors(const Run& run, std::span<const Level> levels) {
+    const Inputs& in = run.inputs;
     AnyAttentionTensors t{in[0].sequence(), levels, in[3].sequence(), in[4].sequence(),
                           run.output.sequence<std::byte>()};
     if (Given == Places::offsets) {
@@ -118,7 +137,23 @@ class Attention final : public Node {
         t.references.strides = {0, 1, 1, shape.c};  // one serves all images
       shape.n = t.value.shape.n;
     }
-    return op.run(t, run.workspace, run.executor);
+    return t;
+  }
+
+  static Status fallback(const AnyAttentionTensors& any, const DeformAttentionParams& params,
+                         Border border) {
+    const std::int64_t tokens = any.value.shape.w;
+    for (const Level& level : any.levels) {
+      if (smaller(level.h, level.w) < 1 || level.start < 0 ||
+          capped_product(level.h, level.w) > tokens - level.start)
+        return refusal("levels: each must lie within the value's ", tokens, " tokens");
+    }
+    FloatViews floats;
+    const AttentionTensors<float> t{
+        floats.sequence(any.value),          any.levels,
+        floats.sequence(any.locations),      floats.sequence(any.weights),
+        {{}, as_sequence(any.output.shape)}, floats.sequence(any.references)};
+    return store(reference::deform_attention(t, params, border), any.output);
   }
 
   decltype(Operators::attention) make_;

@@ -5,8 +5,9 @@
 #include <cstdint>
 #include <optional>
 
-#include "dcnops/detail/node/node.hpp"
+#include "dcnops/detail/node/fallback.hpp"
 #include "dcnops/detail/node/window.hpp"
+#include "dcnops/reference/deform_conv.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET::node {
 
@@ -69,14 +70,19 @@ class Convolution final : public Node {
         offset_groups_.value_or(larger<std::int64_t>(inputs[1].shape(layout_).c / per_group, 1));
     window_.apply(params, {w.h, w.w}, {x.h, x.w});
     const auto op = make_(params, w, {{inputs[0].type(), layout_}, border_});
-    DCNOPS_TRY(op.status());
-    const Result<Plan> plan = op->plan(x, tasks);
-    DCNOPS_TRY(take_plan(plan, layout_, bound));
+    const Result<Plan> plan = op ? op->plan(x, tasks) : op.status();
+    const Size2 size = Window::output_size(params, {w.h, w.w}, {x.h, x.w});
+    const Shape y{x.n, w.n, size.h, size.w};
+    if (!take_plan(plan, layout_, bound) && !is_defined(params, x, w, y)) return plan.status();
+    bound.output = extents_of(y, layout_);
 
-    const std::int64_t points = params.offset_groups * w.h * w.w;
-    DCNOPS_TRY(inputs[1].expect_per_pixel(plan->output, per_point * points, layout_));
-    if (Mask == MaskKind::separate)
-      DCNOPS_TRY(inputs[2].expect_per_pixel(plan->output, points, layout_));
+    const std::int64_t points = capped_product(params.offset_groups, w.h * w.w);
+    DCNOPS_TRY(inputs[1].expect_per_pixel(y, per_point * points, layout_));
+    if (Mask == MaskKind::separate) DCNOPS_TRY(inputs[2].expect_per_pixel(y, points, layout_));
+    if (!plan) {
+      bound.run = is_empty(bound.output) ? do_nothing : fallback(params, points);
+      return {};
+    }
 
     bound.packed_bytes = op->packed_bytes();
     bound.packing = params.offset_groups;  // which only the shapes may tell
@@ -84,16 +90,7 @@ class Convolution final : public Node {
       return op.pack({in[weights_at].data, in[weights_at + 1].data, in[weights_at].type()}, packed);
     };
     bound.run = [op = *op, layout = layout_, points](const Run& run) {
-      AnyDeformTensors t{run.inputs[0].view(layout),
-                         run.inputs[1].view(layout),
-                         {},
-                         run.output.view<std::byte>(layout)};
-      if (Mask == MaskKind::separate) t.mask = run.inputs[2].view(layout);
-      if (Mask == MaskKind::packed) {
-        t.mask = channel_slice(t.offset, 2 * points, points);
-        t.offset = channel_slice(t.offset, 0, 2 * points);
-      }
-      return op.run(t, run.packed, run.workspace, run.executor);
+      return op.run(tensors(run, layout, points), run.packed, run.workspace, run.executor);
     };
     return {};
   }
@@ -101,10 +98,49 @@ class Convolution final : public Node {
  private:
   static constexpr std::size_t weights_at = Mask == MaskKind::separate ? 3 : 2;
 
+  static AnyDeformTensors tensors(const Run& run, Layout layout, std::int64_t points) {
+    AnyDeformTensors t{run.inputs[0].view(layout),
+                       run.inputs[1].view(layout),
+                       {},
+                       run.output.view<std::byte>(layout)};
+    if (Mask == MaskKind::separate) t.mask = run.inputs[2].view(layout);
+    if (Mask == MaskKind::packed) {
+      t.mask = channel_slice(t.offset, 2 * points, points);
+      t.offset = channel_slice(t.offset, 0, 2 * points);
+    }
+    return t;
+  }
+
+  /// Whether ONNX's DeformConv takes these shapes.
+  static bool is_defined(const DeformConvParams& p, const Shape& x, const Shape& w,
+                         const Shape& y) {
+    const bool groups_fit = w.size() != 0 && x.c == capped_product(w.c, p.groups) &&
+                            w.n % p.groups == 0 && x.c % p.offset_groups == 0;
+    const bool has_pixels = smaller(x.h, x.w) > 0 || smaller(y.h, y.w) == 0;
+    return groups_fit && has_pixels && smaller(y.h, y.w) >= 0;
+  }
+
+  [[nodiscard]] decltype(Bound::run) fallback(const DeformConvParams& params,
+                                              std::int64_t points) const {
+    return [params, points, border = border_, layout = layout_](const Run& run) {
+      FloatViews floats;
+      const AnyDeformTensors any = tensors(run, layout, points);
+      const DeformTensors<float, Layout::nchw> t{floats.image(any.input),
+                                                 floats.image(any.offset),
+                                                 floats.image(any.mask),
+                                                 {{}, any.output.shape}};
+      const Tensor& w = run.inputs[weights_at];
+      const Weights<float> weights{floats.values(w.data, w.type()), w.shape(Layout::nchw)};
+      const auto bias = floats.values(run.inputs[weights_at + 1].data, w.type());
+      return store(reference::deform_conv(t, weights, bias, params, border), any.output);
+    };
+  }
+
   /// Checks the weights against the attributes that repeat their shape, and against the bias.
   Status check_weights(const Tensor& weights, const Tensor& bias) const {
     DCNOPS_TRY(weights.check_rank(4));
     const Shape w = weights.shape(Layout::nchw);
+    DCNOPS_TRY(check_extent("W: the kernel's longer side", larger(w.h, w.w), 0));
     const Size2 kernel = window_.kernel.value_or(Size2{w.h, w.w});
     DCNOPS_TRY(weights.expect({outputs_.value_or(w.n), w.c, kernel.h, kernel.w}));
     if (bias.present()) return bias.expect({w.n});

@@ -18,7 +18,7 @@ struct Dimension {
 
   [[nodiscard]] bool is_static() const { return size >= 0; }
 
-  /// Static, and small enough to compute with. A larger size fails the call.
+  /// Static, and small enough to compute with.
   [[nodiscard]] bool is_usable() const { return is_static() && size <= max_extent; }
 
   /// The more informative of two dimensions that must be equal.

@@ -3,7 +3,8 @@
 
 #include <cstddef>
 
-#include "dcnops/detail/node/node.hpp"
+#include "dcnops/detail/node/fallback.hpp"
+#include "dcnops/reference/sample.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET::node {
 
@@ -35,10 +36,30 @@ class Sampling final : public Node {
                      run.output.view<std::byte>(layout)},
                     run.workspace, run.executor);
     };
-    return take_plan(op->plan(x, {grid.h, grid.w}, tasks), layout_, bound);
+    const Status planned = take_plan(op->plan(x, {grid.h, grid.w}, tasks), layout_, bound);
+    bound.output = extents_of({x.n, x.c, grid.h, grid.w}, layout_);
+    if (is_empty(bound.output))
+      bound.run = do_nothing;
+    else if (planned.code() == StatusCode::too_large)
+      bound.run = fallback();
+    else
+      return planned;
+    return {};
   }
 
  private:
+  [[nodiscard]] decltype(Bound::run) fallback() const {
+    return [params = params_, border = border_, layout = layout_](const Run& run) {
+      FloatViews floats;
+      const AnyOutput output = run.output.view<std::byte>(layout);
+      const SampleTensors<float, Layout::nchw> t{
+          floats.image(run.inputs[0].view(layout)),
+          floats.image<Layout::nhwc>(run.inputs[1].view(Layout::nhwc)),
+          {{}, output.shape}};
+      return store(reference::sample(t, params, border), output);
+    };
+  }
+
   decltype(Operators::sample) make_;
   Border border_;
   Layout layout_;

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "dcnops/core/format.hpp"
+#include "dcnops/any.hpp"
 #include "dcnops/detail/node/text.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET::node {
@@ -45,17 +45,17 @@ struct Tensor {
     return refusal(name, ": the shape must be ", expected, ", but is ", extents);
   }
 
-  /// Checks that the extents are as many as `rank`, and within the limit. `form` describes them.
+  /// Checks that the extents are as many as `rank`, and safe to multiply. `form` describes them.
   Status check_rank(std::size_t rank,
                     const char* form = "of rank 4, as only 2-D layers are supported") const {
     if (extents.size() != rank)
       return refusal(name, ": must be ", form, ", but the shape is ", extents);
-    for (const std::int64_t extent : extents) {
-      if (extent <= max_extent) continue;
-      return refusal(name, ": each extent must be below ", max_extent + 1, ", but the shape is ",
-                     extents);
-    }
-    return {};
+    std::int64_t elements = 1;
+    for (const std::int64_t extent : extents)
+      elements = capped_product(elements, larger<std::int64_t>(extent, 1));
+    if (elements < element_limit) return {};
+    return refusal(name, ": must have fewer than ", element_limit, " elements, but the shape is ",
+                   extents);
   }
 
   /// Checks that it holds `channels` values for each pixel of the output.

@@ -41,6 +41,18 @@ class Window {
     params.padding = keeps_size() ? same_padding(kernel_size, input) : padding_;
   }
 
+  /// The output's size for applied `params`. As in ONNX Runtime, the division rounds towards zero,
+  /// so a window may overhang an input by less than its stride.
+  template <class Params>
+  static Size2 output_size(const Params& params, Size2 kernel_size, Size2 input) {
+    const auto slide = [&](std::int64_t Size2::*axis, std::int64_t pads) {
+      const std::int64_t covered = reach(kernel_size.*axis, params.dilation.*axis);
+      return (input.*axis + pads - covered) / params.stride.*axis + 1;
+    };
+    const Padding& pad = params.padding;
+    return {slide(&Size2::h, pad.top + pad.bottom), slide(&Size2::w, pad.left + pad.right)};
+  }
+
   /// All three shapes are in logical order. Sizes that cannot be worked out are the offset's.
   [[nodiscard]] Dimensions output_shape(const Dimensions& input, const Dimensions& offset,
                                         std::optional<Size2> kernel_size) const {
