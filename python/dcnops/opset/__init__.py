@@ -9,7 +9,7 @@ import onnx_ir as ir
 from dcnops import loading
 from dcnops.errors import ModelError, Refusal, summary
 from dcnops.graph.editor import Editor, Patch
-from dcnops.graph.query import attributes, is_op, live_nodes, name_of, operands
+from dcnops.graph.query import attributes, is_op, live_nodes, name_of, operand, operands
 from dcnops.opset import obstacles
 from dcnops.opset.respelling import READY, respell
 
@@ -95,6 +95,8 @@ def _step_down(editor: Editor, node: ir.Node, opset: int) -> bool:
         if 4 not in (len(shape or ()) for shape in shapes):
             raise Refusal("must be known to sample in two dimensions before opset 20")
         return True
+    if node.op_type == "Split" and opset < min(editor.opset, 18):
+        return _step_down_split(editor, node, opset)
     if not (13 <= opset < min(editor.opset, 19) and editor.opset >= 18):
         return False
     if node.op_type == "Pad":
@@ -108,14 +110,24 @@ def _step_down(editor: Editor, node: ir.Node, opset: int) -> bool:
         for name in _RESIZE_DEFAULTS:
             node.attributes.pop(name, None)
         return True
-    if node.op_type == "Split" and opset < 18:
-        shape = editor.shapes.shape(operands(node)[0])
-        size = shape[settings.get("axis", 0)] if shape else None
-        if "num_outputs" in settings and (size is None or size % len(node.outputs)):
-            return False
-        node.attributes.pop("num_outputs", None)
-        return True
     return False
+
+
+def _step_down_split(editor: Editor, node: ir.Node, opset: int) -> bool:
+    """Only from opset 18 may the last part be smaller. onnx 1.18 loses the parts' sizes."""
+    if (given := operand(node, 1)) is not None:
+        if opset < 13 and (sizes := editor.shapes.constant(given)) is not None:
+            node.attributes.add(ir.AttrInt64s("split", sizes.tolist()))
+            node.resize_inputs(1)
+            editor.prune(given)
+        return True
+    settings, shape = attributes(node), editor.shapes.shape(operands(node)[0])
+    size = shape[settings.get("axis", 0)] if shape else None
+    if "num_outputs" in settings and (size is None or size % len(node.outputs)):
+        raise Refusal("may have unequal parts, which takes opset 18")
+    node.attributes.pop("num_outputs", None)
+    node.resize_inputs(1)
+    return True
 
 
 def _expand_gelu(editor: Editor, node: ir.Node) -> None:

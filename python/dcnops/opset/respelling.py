@@ -36,8 +36,9 @@ def respell(editor: Editor, node: ir.Node, opset: int) -> bool:
         result = _resize(patch, node)
     elif is_op(node, "Clip", "Pad") and editor.opset < 11:
         result = _with_typed_operands(patch, node)
-    elif not node.domain and node.op_type.startswith("Reduce"):
-        result = _reduce(patch, node) if opset < input_since(node)[0] <= editor.opset else None
+    elif not node.domain and node.op_type.startswith(("Reduce", "Squeeze", "Unsqueeze")):
+        is_crossed = opset < input_since(node)[0] <= editor.opset
+        result = _with_axes_attribute(patch, node) if is_crossed else None
     if result is None:
         return False
     _declare(editor, node.outputs[0])
@@ -123,11 +124,13 @@ def _with_typed_operands(patch: Patch, node: ir.Node) -> ir.Value:
     return patch.op("Clip", x, scalar("min", -largest), scalar("max", largest))
 
 
-def _reduce(patch: Patch, node: ir.Node) -> ir.Value | None:
-    """The converter of onnx 1.18 can lose the axes, so that all of them are reduced."""
-    shapes, x = patch.editor.shapes, operands(node)[0]
-    axes = shapes.constant(operand(node, 1))
-    if axes is None or not axes.size or shapes.dtype(x) == ir.DataType.BOOL:
-        return None
-    keep = attributes(node).get("keepdims", 1)
-    return patch.op(node.op_type, x, axes=axes.ravel().tolist(), keepdims=keep)
+def _with_axes_attribute(patch: Patch, node: ir.Node) -> ir.Value:
+    """The converter of onnx 1.18 can lose the axes, and crashes if there are none."""
+    settings, given = attributes(node), operand(node, 1)
+    axes = np.zeros(0) if given is None else patch.editor.shapes.constant(given)
+    if axes is None:
+        raise Refusal("needs constant axes")
+    if settings.pop("noop_with_empty_axes", 0) and not axes.size:
+        raise Refusal("needs its attribute noop_with_empty_axes")
+    settings |= {"axes": axes.ravel().tolist()} if axes.size else {}
+    return patch.op(node.op_type, operands(node)[0], **settings)

@@ -46,6 +46,9 @@ def assert_refused(model, opset, message):
         (9, 13, "Slice", [], {"starts": [1, -4], "ends": [9, -1], "axes": [2, 3]}),
         (18, 16, "ReduceMean", [[-1, 1]], {"keepdims": 0, "noop_with_empty_axes": 0}),
         (13, 11, "ReduceSum", [[1]], {}),
+        (18, 17, "ReduceMax", [], {}),
+        (13, 11, "Squeeze", [], {}),
+        (13, 11, "Unsqueeze", [[4, 1]], {}),
         (19, 18, "AveragePool", [], {"kernel_shape": [2, 2], "dilations": [1, 1]}),
         (11, 22, "MaxPool", [], {"kernel_shape": [3, 3], "strides": [2, 2], "ceil_mode": 1}),
         (24, 19, "Cast", [], {"to": 1, "round_mode": "up"}),
@@ -85,6 +88,24 @@ def test_attributes_become_inputs_of_the_datas_type(op_type, given):
     assert_close(run(convert(model, opset=11), g.feeds), run(model, g.feeds))
 
 
+@pytest.mark.parametrize(("old", "given"), [(13, {}), (18, {"num_outputs": 2})])
+def test_a_split_into_equal_parts(old, given):
+    def halves(declared):
+        g = Graph(old)
+        return g, g.model(g.Split(g.input("x", g.noise(4, 3), declared), outputs=2, **given)[1])
+
+    g, model = halves((4, 3))
+    assert_close(run(convert(model, opset=11), g.feeds), g.feeds["x"][2:])
+    if given:
+        assert_refused(halves(("n", 3))[1], 17, "unequal parts")
+
+
+def test_a_split_into_given_parts():
+    g = Graph(18)
+    model = g.model(g.Split(g.input("x", g.noise(4, 3)), [1, 3], outputs=2)[1])
+    assert_close(run(convert(model, opset=11), g.feeds), g.feeds["x"][1:])
+
+
 WIDE = {"kernel_shape": [2, 2], "strides": [3, 3]}
 OLD_COORDINATES = {"coordinate_transformation_mode": "tf_half_pixel_for_nn"}
 
@@ -100,6 +121,7 @@ OLD_COORDINATES = {"coordinate_transformation_mode": "tf_half_pixel_for_nn"}
         (22, 21, "LpPool", [], WIDE | {"ceil_mode": 1}, "starts in its padding"),
         (11, 13, "Resize", [np.zeros(0), [1.0, 1.0, 2.0, 2.0]], OLD_COORDINATES, "dropped"),
         (11, 13, "Softmax", [], {}, "takes opset 14"),
+        (18, 17, "ReduceL2", [], {"noop_with_empty_axes": 1}, "noop_with_empty_axes"),
         (12, 11, "Pow", [2], {}, "cannot have int64 as its Y"),
     ],
 )
