@@ -1,7 +1,7 @@
 """Pickled models with each kind of swapped layer, and with each of our own.
 
-A file holds what `stored` returned in the release that it is named after. Never edit one, nor the
-layers below, which the files name. A new feature gets a new file beside them.
+A file holds what `stored` returned at the commit that it is named after, or since swapped layers
+are "marked". Never edit one, nor the layers below, which the files name. Add a file instead.
 """
 
 import pickle
@@ -132,6 +132,8 @@ def stored(*, with_swapped=True):
         (ops.Swish(1.5), x),
     ]
     if with_swapped:
+        hooked = Conv(DeformConvFunction)
+        hooked.forward = partial(hooked.forward)  # only in "marked"
         cases += [
             (Attention(MultiScaleDeformableAttention(), "module"), tokens),
             (Attention(multi_scale_deformable_attn_pytorch, "tokens"), tokens),
@@ -142,6 +144,7 @@ def stored(*, with_swapped=True):
             (Conv(DeformConvFunction.apply), x),
             (torchvision.ops.DeformConv2d(4, 2, 1), x, x[:, :2]),
             (BaseModel(), x),
+            (hooked, x),
         ]
     model = nn.ModuleList(layer for layer, *_ in cases).eval().requires_grad_(False)
     for parameter in model.parameters():
@@ -152,7 +155,7 @@ def stored(*, with_swapped=True):
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
-@pytest.mark.parametrize("release", ["d2f70d0", "87d67f8"])
+@pytest.mark.parametrize("release", ["d2f70d0", "87d67f8", "marked"])
 def test_each_layer_runs_on_our_kernel_also_when_swapped_or_stored_again(release):
     file = Path(__file__).with_name(f"test_torch_swapped_{release}.pt")
     for layer, inputs, expected in torch.load(file, weights_only=False):

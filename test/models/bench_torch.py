@@ -29,7 +29,7 @@ def neck():
 
 MODELS = {
     "resnet50": ("ResNet-50, DCNv2, 320x512", networks.ResNet50, (1, 3, 320, 512)),
-    "neck": ("Neck of four 64-channel DCNv2 layers, 128x128", neck, (1, 64, 128, 128)),
+    "neck": ("Only a neck: four 64-channel DCNv2 layers, 128x128", neck, (1, 64, 128, 128)),
     "yolo11n": ("YOLO11n, DCNv2, 640x640", networks.yolo_dcn_v2, (1, 3, 640, 640)),
     "deformable_detr": (
         "transformers' Deformable DETR, 640x640",

@@ -12,6 +12,7 @@ from . import _native
 from ._checks import check_precision, on_shapes
 from ._compute import TORCHVISION_KERNEL
 from ._node import report_fallback
+from ._private import unregister
 
 # The last stop before a device's kernel: below autograd and autocast, and above torchvision's own
 # CPU kernel, which thus stays in place for whatever ours does not take.
@@ -28,7 +29,7 @@ class Acceleration:
     def undo(self) -> None:
         """Restores torchvision's kernel, however often `accelerate` was called."""
         if self._registration is not None:
-            self._registration._destroy()
+            unregister(self._registration)
             self._registration = None
 
     def __enter__(self) -> "Acceleration":

@@ -1,7 +1,6 @@
 """Reads shapes and settings as plain numbers, in eager mode and under both exporters."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import torch
@@ -10,21 +9,9 @@ from torch import Tensor
 from dcnops.native import rules
 from dcnops.native.library import PRECISIONS
 
+from ._private import untraced
+
 Result = TypeVar("Result")
-
-
-@contextmanager
-def untraced() -> Iterator[None]:
-    """Keeps what runs inside out of a TorchScript trace. PyTorch has no public way to do so."""
-    if not torch.jit.is_tracing():
-        yield
-        return
-    trace = torch._C._get_tracing_state()
-    torch._C._set_tracing_state(None)
-    try:
-        yield
-    finally:
-        torch._C._set_tracing_state(trace)
 
 
 def on_shapes(

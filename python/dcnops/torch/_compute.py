@@ -11,6 +11,7 @@ from dcnops.native import rules
 from dcnops.native.rules import Window
 
 from ._checks import sizes
+from ._private import check_as_it_runs
 
 # Looked up once, because a swapped module points this name back at dcnops while it runs.
 TORCHVISION_KERNEL = torch.ops.torchvision.deform_conv2d
@@ -135,7 +136,7 @@ def _level(value: Tensor, start: int, height: int, width: int) -> Tensor:
     tokens = sizes("value", value)[1]
     if torch.compiler.is_compiling():  # The numbers are symbols, and are checked as the graph runs.
         for condition in (height > 0, width > 0, start >= 0, start + height * width <= tokens):
-            torch._check(condition)
+            check_as_it_runs(condition)
     else:
         rules.level(height, width, start, tokens)
     return value.narrow(1, start, height * width).unflatten(1, (height, width))

@@ -24,12 +24,11 @@ from ._functions import (
     swish,
 )
 from ._older_keys import rename_in_parents_of, rename_older_keys
+from ._private import RenamesKeys, is_exported_to_onnx
 
 
 class DeformConv2d(torchvision.ops.DeformConv2d):
     """torchvision's layer: the caller gives the offset and, for DCNv2, the mask."""
-
-    precision = "full"  # for the layers that were pickled without one
 
     def __init__(
         self,
@@ -54,7 +53,7 @@ class DeformConv2d(torchvision.ops.DeformConv2d):
         return deform_conv2d(*tensors, *window, mask, precision=self.precision)
 
 
-class _SelfSteeredConv(DeformConv2d):
+class _SelfSteeredConv(DeformConv2d, RenamesKeys):
     """Predicts its offsets with `conv_offset`, which starts at zero.
 
     `deformable_groups` is mmcv's older name for `deform_groups`, and `im2col_step` tunes its CUDA
@@ -66,6 +65,11 @@ class _SelfSteeredConv(DeformConv2d):
     # mmcv's ConvModule reads these from its convolution.
     transposed = False
     output_padding = (0,)
+    rename_keys = staticmethod(rename_older_keys)
+
+    def __new__(cls, *_args: Any, **_kwargs: Any) -> Any:
+        rename_in_parents_of(_SelfSteeredConv)  # Not on import, and also for an unpickled layer.
+        return super().__new__(cls)
 
     def __init__(
         self,
@@ -106,16 +110,9 @@ class _SelfSteeredConv(DeformConv2d):
         self.reset_parameters()
         self.init_offset()
 
-    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
-        rename_older_keys(state, prefix)
-        super()._load_from_state_dict(state, prefix, *rest)
-
     def _predict(self, input: Tensor) -> Tensor:
         _expect_channels(input, "N,C,H,W", self.in_channels)
         return self.conv_offset(input)
-
-
-rename_in_parents_of(_SelfSteeredConv)
 
 
 class DCNv1(_SelfSteeredConv):
@@ -184,7 +181,7 @@ class _GroupedLayer(nn.Module):
             return sampled
         weight = self.center_feature_scale_proj_weight
         rows = torch.arange(self.group, device=weight.device).repeat_interleave(
-            sizes("weight", weight)[1] // self.group
+            sizes("weight", weight)[1] // self.group, dim=0
         )
         share = nn.functional.linear(features, weight, self.center_feature_scale_proj_bias)
         return sampled + share.sigmoid().index_select(3, rows) * (center - sampled)
@@ -210,7 +207,6 @@ class DCNv3(_GroupedLayer):
         norm_layer: str = "LN",
         center_feature_scale: bool = False,
         remove_center: bool = False,
-        *,
         use_dcn_v4_op: bool = False,
     ) -> None:
         window = (kernel_size, stride, pad, dilation)
@@ -264,6 +260,7 @@ class DCNv4(_GroupedLayer):
         remove_center: bool = False,
         output_bias: bool = True,
         without_pointwise: bool = False,
+        **_ignored: object,  # as by the original
     ) -> None:
         window = (kernel_size, stride, pad, dilation)
         super().__init__(
@@ -355,10 +352,11 @@ class DeformableAttention(nn.Module):
         levels = (heads, shapes, input_level_start_index)
         if (width := sizes("reference_points", reference_points, 4)[3]) not in (2, 4):
             raise ValueError(f"reference_points must end in 2 or 4 values, not {width}")
-        if torch.onnx.is_in_onnx_export():
+        if is_exported_to_onnx():
             # As the node that every release of the plug-in runs. `convert` folds the arithmetic.
             points = [self.n_points] * self.n_levels
-            where = _compute.locations(offsets, reference_points, shapes, points, box_scale=0.5)
+            wide = [x.float() if x.itemsize < 4 else x for x in (offsets, reference_points)]
+            where = _compute.locations(wide[0], wide[1], shapes, points, box_scale=0.5)
             sampled = deformable_attention(*levels, where, logits, softmax=True)
         else:
             anchors = reference_points.expand(-1, query.shape[1], -1, -1)

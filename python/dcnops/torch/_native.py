@@ -9,13 +9,14 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.autograd import forward_ad
 
 from dcnops.native import operators
 from dcnops.native.library import library
 from dcnops.native.rules import Window
 from dcnops.native.threads import MAX_THREADS, on_parallel_for, on_pool
 from dcnops.native.views import Form
+
+from ._private import is_exported, is_transformed
 
 # The kernels read the first two. bfloat16, which autocast makes, is widened first.
 _TYPES = (torch.float32, torch.float16, torch.bfloat16)
@@ -47,19 +48,13 @@ def unsuitable(tensors: Sequence[Tensor]) -> str | None:
     return _NO_LIBRARY
 
 
-@torch.compiler.assume_constant_result
-def _is_exporting() -> bool:
-    """Where it traces this call itself, torch.compile 2.8 takes it to be true."""
-    return bool(torch.compiler.is_exporting())
-
-
 def obstacle(tensors: Sequence[Tensor]) -> str | None:
     """Why a call on these tensors must use PyTorch's own operations, if it must."""
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
         return "a gradient is needed; use torch.no_grad() or torch.inference_mode()"
-    if torch.jit.is_tracing() or _is_exporting():
+    if is_exported():
         return "the model is being exported"
-    if forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active():
+    if is_transformed():
         return "a transform such as vmap or jvp is active"
     return unsuitable(tensors)
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from dcnops.native.library import Refused
 
 from . import _native
-from ._checks import untraced
+from ._private import is_exported_to_onnx, untraced
 
 DOMAIN = "custom.op.dcn"
 OPSET = 1
@@ -46,18 +46,23 @@ class Node:
         dtype = inputs[0].dtype
         if not dtype.is_floating_point:
             raise TypeError(f"{self.op_type} takes floating-point input, not {dtype}")
-        if not torch.onnx.is_in_onnx_export():
+        if not is_exported_to_onnx():
             return self.evaluate(*inputs)
-        if dtype not in (torch.float32, torch.float16):
+        if dtype == torch.float64:
             raise TypeError(f"{self.op_type} exports as float32 or float16, not as {dtype}")
-        tensors = [_cast(tensor, dtype) for tensor in inputs]
+        # A node's tensors have one type, and no coordinate may lose bits to it.
+        is_half = all(x.dtype == torch.float16 for x in inputs if x.is_floating_point())
+        tensors = [_cast(x, torch.float16 if is_half else torch.float32) for x in inputs]
+        return _cast(self._record(tensors), dtype)
+
+    def _record(self, tensors: list[Tensor]) -> Tensor:
         if torch.jit.is_tracing():
             return _TorchScriptNode.apply(self, *tensors)
         return torch.onnx.ops.symbolic(
             f"{DOMAIN}::{self.op_type}",
             tensors,
             self.attributes,
-            dtype=dtype,
+            dtype=tensors[0].dtype,
             shape=self.shape(*(tensor.shape for tensor in tensors)),
             version=OPSET,
         )
@@ -74,6 +79,14 @@ class Node:
         report_fallback(self.op_type, reason)
         wide = torch.float64 if dtype == torch.float64 else torch.float32
         return _cast(self.compute(*(_cast(tensor, wide) for tensor in inputs)), dtype)
+
+
+_OWN_CALL = Node.__call__
+
+
+def is_recorded() -> bool:
+    """Whether an export wants nodes: ONNX's, or ncnn's, which takes over the calls of `Node`."""
+    return is_exported_to_onnx() or Node.__call__ is not _OWN_CALL
 
 
 def _cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:

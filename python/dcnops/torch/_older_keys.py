@@ -1,6 +1,6 @@
 """Loads checkpoints that name a layer's offset convolution as early mmcv or CenterNet did."""
 
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from torch import nn
@@ -15,6 +15,7 @@ def rename_older_keys(state: dict[str, Any], prefix: str) -> None:
                 state[f"{prefix}conv_offset.{part}"] = state.pop(f"{older}.{part}")
 
 
+@cache  # One hook serves the process.
 def rename_in_parents_of(layer_class: type) -> None:
     """load_state_dict shows a layer only the keys below its name, which `conv2_offset` is not."""
 
@@ -25,7 +26,6 @@ def rename_in_parents_of(layer_class: type) -> None:
     register_module_module_registration_hook(on_registration)
 
 
-# Pickled models refer to this function by name.
 def _rename_for_child(name: str, parent: nn.Module, state: Any, prefix: str, *_: Any) -> None:
     # The layer may have been replaced since.
     if hasattr(getattr(parent, name, None), "conv_offset") and not hasattr(

@@ -1,68 +1,73 @@
-"""Runs another project's attention function on a small input, to learn what it takes.
-
-Projects give the same name and arguments to functions that lay their value out in different ways,
-and the shapes of a call do not always tell which: RF-DETR has 16 heads of 16 channels.
-"""
+"""Runs another project's operator beside its stand-in. Forks keep a name and change the maths."""
 
 import enum
 import functools
-import itertools
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from contextlib import suppress
+from threading import Thread
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
-from . import _compute
-from ._stand_ins import Operator, attention_core_v2, on_levels, on_planes
-
-_SHAPES, _STARTS, _POINTS = [(3, 5), (2, 4)], [0, 15], [3, 3]
+from ._private import is_called_by, is_exported
+from ._samples import Settings, sample
+from ._stand_ins import Operator, laid_out
 
 
 class Verdict(enum.Enum):
-    DIFFERS = enum.auto()
-    DOES_NOT_RUN = enum.auto()
+    AGREES = "it agrees with the known operator"
+    DIFFERS = "it gives other results than the known operator"
+    FAILS = "it fails on a sample, and so cannot be checked"
+    ABSENT = "it only hands its tensors to an extension, which does not run here"
 
 
 @functools.cache
-def probe(theirs: Operator, core: Operator) -> Operator | Verdict:
-    """`core`, for the layout in which `theirs` gives attention's result."""
-    # A new thread is outside the caller's trace, export, autocast and default device.
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(_probe, theirs, core).result()
+def probe(theirs: Operator, ours: Operator, settings: Settings, device: str = "cpu") -> Verdict:
+    if is_called_by("importlib") and not (is_exported() or torch.compiler.is_compiling()):
+        return _probe(theirs, ours, settings, device)  # Another thread could wait for that import.
+    # A new thread is outside the caller's trace, autocast, profiler and swapped layer.
+    verdicts: list[Verdict] = []
+    thread = Thread(target=lambda: verdicts.append(_probe(theirs, ours, settings, device)))
+    thread.start()
+    thread.join()
+    return verdicts[0]
 
 
-def _probe(theirs: Operator, core: Operator) -> Operator | Verdict:
-    random = functools.partial(torch.rand, generator=torch.Generator().manual_seed(0))
-    value, weights = random(2, 23, 4, 6), random(2, 5, 4, 2, 3)
-    locations = 1.4 * random(2, 5, 4, 2, 3, 2) - 0.2  # Some lie outside, to show the border.
-    levels = torch.tensor(_SHAPES), torch.tensor(_STARTS)
-    expected = _compute.attention(value, *levels, locations, weights, points=_POINTS, softmax=False)
-
-    planes = value.permute(0, 2, 3, 1).contiguous()
-    layouts: list[tuple[Any, Operator]] = [
-        (value, core),
-        (planes, functools.partial(on_planes, core)),
-        (planes.split([15, 8], 3), functools.partial(on_levels, core)),
-    ]
-    counts = [_POINTS] if core is attention_core_v2 else []
-    verdict = Verdict.DOES_NOT_RUN
-    for laid_out, stand_in in layouts:
-        for arguments in _forms(locations, weights):
-            with suppress(Exception):  # A form that it does not take can fail in any way.
-                actual = theirs(laid_out, *arguments, *counts)
-                verdict = Verdict.DIFFERS
-                if actual.shape == expected.shape and actual.allclose(expected, 0.01, 0.01):
-                    return stand_in
-    return verdict
+def _probe(theirs: Operator, ours: Operator, settings: Settings, device: str) -> Verdict:
+    verdict, watch = Verdict.FAILS, None
+    with suppress(Exception):  # An operator can refuse a sample in any way.
+        watch = _Watch(arguments := sample(settings, device))
+        with watch:
+            actual = theirs(*arguments)
+        # A placeholder for an extension returns no tensor, or leaves the output as it was.
+        if isinstance(actual, Tensor) and (actual.is_meta or actual.any()):
+            verdict, originals = Verdict.DIFFERS, sample(settings, "cpu")
+            expected = laid_out(ours, dict(settings).get("value"))(*originals)
+            after, before = [actual, *_floats(arguments)], [expected, *_floats(originals)]
+            torch.testing.assert_close(after, before, atol=1e-3, rtol=1e-3, check_device=False)
+            return Verdict.AGREES
+    return Verdict.ABSENT if verdict is Verdict.FAILS and watch and watch.is_idle else verdict
 
 
-def _forms(locations: Tensor, weights: Tensor) -> Iterator[tuple[Any, ...]]:
-    """Shapes as a tensor or a list, and levels and points apart or joined."""
-    return itertools.product(
-        (torch.tensor(_SHAPES), _SHAPES),
-        (locations, locations.flatten(3, 4)),
-        (weights, weights.flatten(3)),
-    )
+def _floats(values: list[Any]) -> list[Tensor]:
+    return [x for x in values if isinstance(x, Tensor) and x.dtype == torch.float32]
+
+
+class _Watch(TorchFunctionMode):
+    """Clears new memory, and notes whether Python code makes values that it was not given."""
+
+    def __init__(self, arguments: list[Any]) -> None:
+        given = [x.flatten() for x in _floats(arguments) if x.is_cpu]
+        self.known, self.is_idle = torch.cat([torch.arange(2.0, device="cpu"), *given]), True
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: object, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        result = func(*args, **kwargs or {})
+        if _floats([result]) and "empty" in func.__name__:
+            result.zero_()
+        elif _floats([result]) and result.is_cpu and self.is_idle:
+            self.is_idle = bool(torch.isin(result, self.known).all())
+        return result

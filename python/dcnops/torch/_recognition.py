@@ -1,7 +1,11 @@
-"""Tells which stand-in an operator of another project has, or why it has none."""
+"""Tells which stand-in an operator of another project has, or why it has none.
+
+A name and its arguments propose a stand-in, and the probe accepts it.
+"""
 
 import inspect
 import re
+from collections.abc import Iterable
 from functools import partial
 from types import BuiltinMethodType, FunctionType, MethodType
 from typing import Any
@@ -13,6 +17,8 @@ from torchvision.ops import deform_conv2d as torchvision_function
 from . import _stand_ins as ours
 from ._compute import TORCHVISION_KERNEL
 from ._probe import Verdict, probe
+from ._replacement import Replacement
+from ._samples import attention_forms, role_of, setting_of, usual_settings
 from ._stand_ins import Operator
 
 # Those projects are copied into others rather than installed, so their operators go by name.
@@ -56,42 +62,54 @@ def stand_in(value: object) -> Operator | None:
         return None
 
 
-def recognise(value: object) -> Operator | None:
+def recognise(value: Any) -> Operator | None:
     """What replaces `value`, or its `apply`. None if it does not look like an operator."""
     value = original(value)
     if value is torchvision_function:
-        return ours.torchvision_function
+        return Replacement(value, ours.torchvision_function)
     if value is TORCHVISION_KERNEL:
-        return ours.torchvision_kernel
+        return Replacement(value, ours.torchvision_kernel)
     if isinstance(value, partial):
         inner = recognise(value.func)
         return inner and partial(inner, *value.args, **value.keywords)
     if isinstance(value, FunctionType):
         return _python_function(value)
-    owner = _autograd_function(value)
+    owner = autograd_function(value)
     if owner is None or not re.search("deform|dcn", owner.__name__, re.IGNORECASE):
         return None
     if owner.__name__ == "DCNv2Function" and "__init__" in vars(owner):  # CenterNet
         return _compatible(ours.old_centernet_conv, _arguments(owner.__init__)[1:])
     if owner.__name__ not in _AUTOGRAD_FUNCTIONS:
         raise Unknown("no known operator has that name")
-    return _compatible(_AUTOGRAD_FUNCTIONS[owner.__name__], _arguments(owner.forward)[1:])
+    operator = _compatible(_AUTOGRAD_FUNCTIONS[owner.__name__], _arguments(owner.forward)[1:])
+    roles = _roles(operator, owner.forward, skipped=1)
+    # A compiled extension cannot be probed where it does not run, but the Python around it can.
+    verdict = probe(owner.apply, operator, usual_settings(roles))
+    if verdict not in (Verdict.AGREES, Verdict.ABSENT):
+        raise Unknown(verdict.value)
+    return Replacement(owner.apply, operator, roles)
 
 
-def forward_stand_in(module: nn.Module) -> Operator | None:
+def forward_stand_in(layer_class: Any, module: nn.Module | None = None) -> Operator | None:
     """What replaces the whole `forward` of a module that is nothing but an operator."""
-    is_operator = type(module).__name__ == "MultiScaleDeformableAttention" and _arguments(
-        type(module).forward
-    )[1:] == _arguments(ours.transformers_attention)
-    return ours.transformers_attention if is_operator else None
+    if layer_class.__name__ != "MultiScaleDeformableAttention":
+        return None
+    forward, operator = layer_class.forward, ours.transformers_forward
+    if (names := _arguments(forward)) != ["self", *_arguments(ours.transformers_attention)]:
+        return None
+    roles = [*map(role_of, names)]
+    if module is None:
+        return Replacement(forward, operator, roles)
+    form = {"self": setting_of("self", module), "shapes": (2, False)}
+    return _probed(forward, operator, roles, [form, form | {"shapes": (2, True)}])
 
 
 def name_of(operator: Any) -> str:
     operator = operator.func if isinstance(operator, partial) else operator
-    return str((_autograd_function(operator) or operator).__name__)
+    return str((autograd_function(operator) or operator).__name__)
 
 
-def _autograd_function(value: object) -> Any:
+def autograd_function(value: object) -> Any:
     """The torch.autograd.Function that `value` is, or is the `apply` of. Otherwise None."""
     owner = value
     if isinstance(value, MethodType | BuiltinMethodType) and value.__name__ == "apply":
@@ -101,7 +119,8 @@ def _autograd_function(value: object) -> Any:
 
 def _python_function(function: FunctionType) -> Operator | None:
     if function.__name__ == "dcnv3_core_pytorch":  # InternImage
-        return _compatible(ours.dcn_v3_core, _arguments(function))
+        core = _compatible(ours.dcn_v3_core, _arguments(function))
+        return _probed(function, core, _roles(core, function), [{}])
     if not re.search("deform.*att", function.__name__, re.IGNORECASE):
         return None
     is_known, names = function.__name__ in _ATTENTION_CORES, _arguments(function)
@@ -109,15 +128,42 @@ def _python_function(function: FunctionType) -> Operator | None:
     first = 4 if is_known else 0  # Under a known name, the tensors may have other names.
     for core in cores:
         if len(names) >= 4 and names[first:] == _arguments(core)[first : len(names)]:
-            verdict = probe(function, _compatible(core, names))
-            if verdict is Verdict.DIFFERS:
-                raise Unknown("it gives other results than deformable attention")
-            if verdict is Verdict.DOES_NOT_RUN:
-                return core if is_known else None
-            return partial(ours.if_bilinear, verdict, function) if "method" in names else verdict
+            roles = _roles(_compatible(core, names), function)
+            return _probed(function, core, roles, attention_forms(), may_be_wrapper=not is_known)
     if is_known:
         raise Unknown(_OTHER_ARGUMENTS)
     return None
+
+
+def _probed(
+    theirs: Operator,
+    operator: Operator,
+    roles: list[str],
+    forms: Iterable[dict[str, Any]],
+    may_be_wrapper: bool = False,
+) -> Operator | None:
+    """For the first form in which the two agree. A wrapper is entered, in search of an operator."""
+    worst = Verdict.FAILS
+    for form in forms:
+        verdict = probe(theirs, operator, usual_settings(roles, **form))
+        if verdict is Verdict.AGREES:
+            return Replacement(theirs, operator, roles, form.get("value", "tokens"))
+        worst = verdict if verdict is Verdict.DIFFERS else worst
+    if may_be_wrapper and worst is Verdict.FAILS:
+        return None
+    raise Unknown(worst.value)
+
+
+def _roles(operator: Operator, theirs: Operator, skipped: int = 0) -> list[str]:
+    """Of as many arguments as their operator takes."""
+    names, window = inspect.getfullargspec(operator).args, _arguments(ours.grouped_options)[1:]
+    if operator is ours.dcn_v3_core:
+        names += window
+    elif operator in (ours.dcn_v3_kernel, ours.dcn_v4_kernel):
+        names += [*window[:-1], "im2col_step", window[-1]]
+    if not inspect.getfullargspec(inspect.unwrap(theirs)).varargs:
+        names = names[: len(_arguments(theirs)) - skipped]
+    return [*map(role_of, names)]
 
 
 def _arguments(function: Operator) -> list[str]:

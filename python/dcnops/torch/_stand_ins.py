@@ -11,26 +11,18 @@ from torch import Tensor
 from dcnops.native import rules
 from dcnops.native.rules import IntOrPair
 
-from ._checks import on_shapes, sizes, untraced
-from ._deferred import Deferred
-from ._functions import (
-    SpatialShapes,
-    dcn_v3,
-    dcn_v4,
-    deform_conv2d,
-    deformable_attention,
-    deformable_attention_from_offsets,
-    shapes_tensor,
-)
+from ._checks import on_shapes, sizes
+from ._functions import SpatialShapes, dcn_v3, dcn_v4, deform_conv2d, deformable_attention
+from ._private import untraced
 
 Operator = Callable[..., Any]
 
 
 class _Running(threading.local):
     def __init__(self) -> None:
-        # That of the swapped layer that this thread is in, if it is in one. It is no default of
-        # the class, since torch.compile would compile again once that had been set.
-        self.precision: str | None = None
+        # The precision and class of the swapped layer that this thread is in, or None. It is no
+        # default of the class, since torch.compile would compile again once that had been set.
+        self.layer: Any = None
 
 
 running = _Running()
@@ -47,7 +39,7 @@ class AutogradLike:
 
 
 def torchvision_function(*args: Any, **kwargs: Any) -> Tensor:
-    return deform_conv2d(*args, **kwargs, precision=running.precision or "full")
+    return deform_conv2d(*args, **kwargs, precision=running.layer[0] if running.layer else "full")
 
 
 def torchvision_kernel(
@@ -205,22 +197,6 @@ def dcn_v4_kernel(input: Tensor, offset_mask: Tensor, *settings: Any) -> Tensor:
     return dcn_v4(input, offset_mask, **grouped_options(input, *without_im2col_step(settings)))
 
 
-def _attend(
-    value: Tensor,
-    shapes: SpatialShapes,
-    starts: Tensor | None,
-    locations: Tensor,
-    weights: Tensor,
-    points: Sequence[int] | None = None,
-) -> Tensor:
-    levels = (value, shapes := shapes_tensor(shapes, value.device), starts)
-    if isinstance(locations, Deferred):
-        if parts := locations.parts(shapes):
-            return deformable_attention_from_offsets(*levels, parts[0], weights, parts[1])
-        locations = locations.evaluate()
-    return deformable_attention(*levels, locations, weights, points=points)
-
-
 def attention_core(
     value: Tensor,
     value_spatial_shapes: SpatialShapes,
@@ -233,7 +209,7 @@ def attention_core(
     if len(samples) == 2 and len(sizes("attention_weights", attention_weights)) == 4:
         attention_weights = attention_weights.reshape(*attention_weights.shape[:3], *samples)
     shapes = value_spatial_shapes if value_spatial_shapes_hw is None else value_spatial_shapes_hw
-    return _attend(value, shapes, None, sampling_locations, attention_weights)
+    return deformable_attention(value, shapes, None, sampling_locations, attention_weights)
 
 
 def attention_core_v2(
@@ -246,13 +222,12 @@ def attention_core_v2(
 ) -> Tensor:
     """RT-DETRv2's, with a count of points for each level."""
     tensors = value, value_spatial_shapes, None, sampling_locations, attention_weights
-    return _attend(*tensors, points=num_points_list)
+    return deformable_attention(*tensors, points=num_points_list)
 
 
-def if_bilinear(ours: Operator, theirs: Operator, /, *args: Any, **kwargs: Any) -> Tensor:
-    """RT-DETRv2's function has another method, `discrete`, which is another operator."""
-    method = args[5] if len(args) > 5 else kwargs.get("method", "default")
-    return (ours if method == "default" else theirs)(*args, **kwargs)
+def laid_out(core: Operator, layout: str | None) -> Operator:
+    adapter = {"planes": on_planes, "levels": on_levels}.get(layout or "")
+    return partial(adapter, core) if adapter else core
 
 
 def on_planes(core: Operator, /, value: Tensor, *args: Any, **kwargs: Any) -> Tensor:
@@ -278,14 +253,23 @@ def transformers_attention(
     return attention_core(value, value_spatial_shapes_list, sampling_locations, attention_weights)
 
 
+def transformers_forward(_module: object, /, *args: Any) -> Tensor:
+    return transformers_attention(*args)
+
+
 def attention_kernel(
-    value: Tensor, shapes: Tensor, starts: Tensor, locations: Tensor, weights: Tensor, _step: int
+    value: Tensor,
+    shapes: Tensor,
+    starts: Tensor,
+    locations: Tensor,
+    weights: Tensor,
+    im2col_step: int,
 ) -> Tensor:
-    return _attend(value, shapes, starts, locations, weights)
+    return deformable_attention(value, shapes, starts, locations, weights)
 
 
 def flash_attention_kernel(
-    value: Tensor, shapes: Tensor, starts: Tensor, packed: Tensor, _step: int, points: int = 8
+    value: Tensor, shapes: Tensor, starts: Tensor, packed: Tensor, im2col_step: int, points: int = 8
 ) -> Tensor:
     """Each head's row holds its locations, and then its logits."""
     samples = sizes("spatial_shapes", shapes, 2)[0] * points

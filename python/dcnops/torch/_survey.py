@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from ._layers import is_swapped
 from ._recognition import Unknown, forward_stand_in, name_of, recognise, stand_in
 from ._references import attributes, references
 
@@ -37,7 +38,11 @@ class Survey:
         if _is_ours(type(module)):
             self.ours.add(module)
             return True
-        layer, reasons, is_known = type(module).__name__, set(), bool(forward_stand_in(module))
+        layer, reasons, is_known = type(module).__name__, set(), is_swapped(module)
+        try:
+            is_known |= forward_stand_in(type(module), module) is not None
+        except Unknown as reason:
+            reasons.add(f"{layer} ({reason})")
         is_ours = any(map(_is_ours, type(module).__mro__))
         for value in self._values(module):
             is_ours |= _is_ours(value)
@@ -47,8 +52,7 @@ class Survey:
                 reasons.add(f"{name_of(value)} in {layer} ({reason})")
         if is_known and "discrete" in [v for v in vars(module).values() if isinstance(v, str)]:
             reasons.add(f"{layer} (its method 'discrete' does not interpolate)")
-
-        if is_known or _is_ours(vars(module).get("forward")):
+        elif is_known:
             self.known.add(module)
         elif is_ours:
             self.ours.add(module)

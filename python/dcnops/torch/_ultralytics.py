@@ -29,13 +29,11 @@ def _fuses(module: nn.Module) -> bool:
     return ("ultralytics.nn.tasks", "BaseModel") in names
 
 
-# Pickled models refer to this function by name.
 def _fuse(network: nn.Module, fuse: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     blocks = [
-        (parent, name, child)
-        for parent in network.modules()
-        for name, child in parent._modules.items()
-        if getattr(child, _DEFORMABLE, False)
+        (network.get_submodule(path.rpartition(".")[0]), path.rpartition(".")[2], block)
+        for path, block in network.named_modules(remove_duplicate=False)
+        if getattr(block, _DEFORMABLE, False)
     ]
     try:
         for parent, name, block in blocks:

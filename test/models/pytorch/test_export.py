@@ -1,5 +1,7 @@
 """Both exporters write one node per site, which the plug-in runs on other shapes too."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import forks
 import onnx
 import pytest
@@ -25,6 +27,8 @@ from support import (
     randomized,
 )
 from torch import nn
+from torch.jit._trace import trace
+from torch.testing import assert_close
 
 
 @pytest.mark.parametrize("bias", [False, True], ids=["no bias", "bias"])
@@ -98,6 +102,51 @@ def test_half(dynamo, tmp_path):
     x, path = torch.randn(2, 16, 6, 8).half(), tmp_path / "model.onnx"
     export(model, x, path, dynamo=dynamo)
     assert_runs_as_in_pytorch(path, model, x, tolerance=5e-3)
+
+
+class MixedTypes(nn.Module):
+    """Half values on a map whose pixels half coordinates cannot tell apart."""
+
+    def __init__(self):
+        super().__init__()
+        self.attention = randomized(DeformableAttention(4, 1, 1, 2)).half()
+
+    def forward(self, x):
+        value, shapes = x.half().flatten(2).transpose(1, 2), [x.shape[2:]]
+        where = x[:, :2, 0, :50].transpose(1, 2).sigmoid()[:, :, None]
+        shares = x[:, :1, 0, :50].transpose(1, 2)[..., None]
+        return (
+            deformable_attention(value[:, :, None], shapes, None, where[:, :, None], shares),
+            self.attention(value[:, :50], where.half(), value, shapes),
+        )
+
+
+def test_coordinates_keep_their_bits_beside_half_values(dynamo, tmp_path):
+    model, x, path = MixedTypes().eval(), torch.randn(1, 4, 3, 1500), tmp_path / "model.onnx"
+    torch.onnx.export(model, (x,), path, dynamo=dynamo, verbose=False)
+    assert {y.type.tensor_type.elem_type for y in onnx.load(path).graph.output} == {10}
+    assert_runs_as_in_pytorch(path, model, x, tolerance=3e-3)
+
+
+def test_an_export_changes_nothing_on_other_threads(dynamo, tmp_path):
+    x, graphs = torch.randn(1, 16, 6, 8), []
+    model = randomized(SideBySide([swap(forks.MmcvConvV2()), DCNv2(16, 8, 3), Swish()]))
+
+    @torch.no_grad()
+    def serve():
+        graphs.append(str(trace(model[2], x).graph))
+        return model(x)
+
+    class Exported(nn.Module):
+        def forward(self, x):
+            with ThreadPoolExecutor(1) as thread:
+                results.append(thread.submit(serve).result())
+            return x.relu()
+
+    results = [serve()]
+    torch.onnx.export(Exported().eval(), (x,), tmp_path / "model.onnx", dynamo=dynamo)
+    assert_close(results[1], results[0])
+    assert "PythonOp" not in graphs[1]
 
 
 def test_precision(dynamo, tmp_path):

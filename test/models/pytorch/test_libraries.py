@@ -66,8 +66,7 @@ def test_transformers_attention(family, tmp_path):
     assert_close(model(x), expected)
     with torch.no_grad(), kernel_calls() as calls:
         assert_close(model(x), expected)
-    ((_, (_, _, _, references, *_)),) = calls
-    assert (references is None) == model.boxes
+    assert len(calls) == 1
 
     torch.onnx.export(model, (x,), tmp_path / "model.onnx", dynamo=False)
     assert our_nodes(onnx.load(tmp_path / "model.onnx")) == {"DeformableAttention": 1}

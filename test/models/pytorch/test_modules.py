@@ -41,6 +41,11 @@ def test_dcn_v4_has_its_projects_optional_keys():
     assert "output_proj.bias" not in shapes(DCNv4(output_bias=False))
 
 
+def test_the_originals_other_arguments_are_taken():
+    assert shapes(DCNv4(32, group=2, padding=1, act_layer="GELU")) == shapes(DCNv4(32, group=2))
+    DCNv3(8, 3, None, 1, 1, 1, 4, 1.0, "GELU", "LN", False, False, True)
+
+
 def test_the_centre_gate_acts_on_whole_groups():
     layer = DCNv4(4, group=2, center_feature_scale=True, without_pointwise=True)
     layer.center_feature_scale_proj_bias.data = torch.tensor([50.0, -50.0])

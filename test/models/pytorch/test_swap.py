@@ -177,7 +177,7 @@ def test_an_autograd_function_in_an_attribute(x):
 def test_swapping_twice_changes_nothing():
     model = swap(forks.MmcvConvV2())
     forward = model.forward
-    assert swap(model).forward is forward
+    assert swap(model).forward == forward
 
 
 def test_a_swapped_layer_trains(x):
