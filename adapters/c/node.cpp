@@ -1,85 +1,86 @@
-// Whole nodes, for python/dcnops/openvino. These functions are no part of the C interface: that
-// package ships with this library, and they change together.
+#include "node.hpp"
+
 #include <exception>
 #include <memory>
 
 #include "boundary.hpp"
 #include "dcnops/detail/node/runner.hpp"
 
+struct dcnops_node : dcnops::detail::node::Runner {};
+
 namespace dcnops::c {
-
-namespace node = detail::node;
-
 namespace {
 
-/// Each tensor is its address, its bytes, its node::Element, its rank, and then its extents.
-node::Inputs tensors_of(const std::int64_t* numbers, std::size_t count) {
-  node::Inputs tensors(count);
-  for (node::Tensor& tensor : tensors) {
-    const std::int64_t* const end = numbers + 4 + numbers[3];
-    tensor = {static_cast<node::Element>(numbers[2]),
-              {numbers + 4, end},
-              bytes(reinterpret_cast<void*>(numbers[0]), detail::to_size(numbers[1]))};
-    numbers = end;
-  }
+static_assert(static_cast<int>(dcnops_node_element::other) ==
+              static_cast<int>(detail::node::Element::other));
+
+detail::node::Tensor node_tensor(const dcnops_node_tensor& tensor) {
+  return {static_cast<detail::node::Element>(tensor.element),
+          {tensor.extents, tensor.extents + tensor.rank},
+          bytes(tensor.data, tensor.bytes)};
+}
+
+detail::node::Inputs node_inputs(const dcnops_node_tensor* inputs, std::size_t count) {
+  detail::node::Inputs tensors(count);
+  std::transform(inputs, inputs + count, tensors.begin(), node_tensor);
   return tensors;
 }
 
 /// The node rules keep lists and strings.
 template <class Body>
+Status allocating(Body body) noexcept {
+  try {
+    return body();
+  } catch (const std::exception& failure) {
+    return error(StatusCode::out_of_memory, failure.what());
+  }
+}
+
+template <class Body>
 dcnops_status report_allocating(dcnops_error* message, Body body) noexcept {
-  return report(message, [&]() -> Status {
-    try {
-      return body();
-    } catch (const std::exception& failure) {
-      return error(StatusCode::out_of_memory, failure.what());
-    }
-  });
+  return report(message, [&] { return allocating(body); });
 }
 
 }  // namespace
-
-extern "C" {
-
-DCNOPS_API dcnops_status dcnops_node_create(const char* kind, const char* attributes,
-                                            std::uint32_t constants, node::Runner** runner,
-                                            dcnops_error* message) {
-  return report_allocating(message, [&]() -> Status {
-    auto made = std::make_unique<node::Runner>();
-    DCNOPS_TRY((made->read<float, half>(kind, attributes, constants)));
-    *runner = made.release();
-    return {};
-  });
-}
-
-DCNOPS_API void dcnops_node_destroy(node::Runner* runner) { delete runner; }
-
-/// Writes the output's rank and then its extents, which are at most four, or as many as the first
-/// input's.
-DCNOPS_API dcnops_status dcnops_node_infer(const node::Runner* runner, const std::int64_t* inputs,
-                                           std::size_t count, std::int64_t* shape,
-                                           dcnops_error* message) {
-  return report_allocating(message, [&]() -> Status {
-    node::Ints extents;
-    DCNOPS_TRY(runner->infer(tensors_of(inputs, count), extents));
-    shape[0] = std::ssize(extents);
-    std::copy(extents.begin(), extents.end(), shape + 1);
-    return {};
-  });
-}
-
-/// The last of the tensors is the output.
-DCNOPS_API dcnops_status dcnops_node_run(const node::Runner* runner, const std::int64_t* tensors,
-                                         std::size_t count, const dcnops_threads* threads,
-                                         dcnops_error* message) {
-  return report_allocating(message, [&] {
-    node::Inputs inputs = tensors_of(tensors, count);
-    const node::Tensor output = std::move(inputs.back());
-    inputs.pop_back();
-    return with_threads(
-        threads, [&](const Executor& executor) { return runner->run(inputs, output, executor); });
-  });
-}
-
-}  // extern "C"
 }  // namespace dcnops::c
+
+const char* dcnops_node_kind(size_t index) {
+  using dcnops::detail::node::kinds;
+  return index < std::size(kinds) ? kinds[index].name : nullptr;
+}
+
+dcnops_status dcnops_node_create(const char* kind, const char* attributes, uint32_t constants,
+                                 dcnops_node** node, dcnops_error* error) {
+  return dcnops::c::report_allocating(error, [&]() -> dcnops::Status {
+    auto made = std::make_unique<dcnops_node>();
+    DCNOPS_TRY((made->read<float, dcnops::half>(kind, attributes, constants)));
+    *node = made.release();
+    return {};
+  });
+}
+
+void dcnops_node_destroy(dcnops_node* node) { delete node; }
+
+dcnops_status dcnops_node_infer(const dcnops_node* node, const dcnops_node_tensor* inputs,
+                                size_t count, size_t* rank, int64_t* extents, dcnops_error* error) {
+  return dcnops::c::report_allocating(error, [&]() -> dcnops::Status {
+    dcnops::detail::node::Ints output;
+    DCNOPS_TRY(node->infer(dcnops::c::node_inputs(inputs, count), output));
+    *rank = output.size();
+    std::copy(output.begin(), output.end(), extents);
+    return {};
+  });
+}
+
+dcnops_status dcnops_node_run(const dcnops_node* node, const dcnops_node_tensor* inputs,
+                              size_t count, const dcnops_node_tensor* output,
+                              const dcnops_threads* threads, dcnops_error* error) {
+  namespace c = dcnops::c;
+  return c::report(error, [&] {
+    return c::with_threads(threads, [&](const dcnops::Executor& executor) {
+      return c::allocating([&] {
+        return node->run(c::node_inputs(inputs, count), c::node_tensor(*output), executor);
+      });
+    });
+  });
+}

@@ -9,7 +9,6 @@ import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -95,7 +94,8 @@ def bench(
     for name, count in (("threads", threads), ("runs", runs)):
         if count is not None and count < 1:
             raise ModelError(f"{name} must be at least 1, not {count}")
-    _require(engine)
+    if engine not in ENGINES:
+        raise ModelError(f"the engine must be one of {', '.join(ENGINES)}, not {engine!r}")
     original = loading.load(model)
     feeds = feeding.make_feeds(original, inputs, input_shapes)
     feeding.tensor_bytes(original, feeds)
@@ -154,16 +154,6 @@ def speed_up(stock: Sequence[Sequence[float]], converted: Sequence[Sequence[floa
     return SpeedUp(
         float(np.median(ratios)), low, high, count >= _MIN_TURNS and not low <= 1 <= high
     )
-
-
-def _require(engine: str) -> None:
-    if engine not in ENGINES:
-        raise ModelError(f"the engine must be one of {', '.join(ENGINES)}, not {engine!r}")
-    if engine == "openvino":
-        try:
-            import_module("dcnops.openvino")
-        except ImportError as error:
-            raise ModelError(str(error)) from None
 
 
 class _Side:

@@ -169,11 +169,14 @@ def has_work(model: onnx.ModelProto) -> bool:
     return worth_a_look and patterns.may_hold_one(outline.data_operators(model))
 
 
-def for_stock_runtime(model: onnx.ModelProto) -> Conversion:
-    """The model in the standard operators that the installed ONNX Runtime has."""
+def for_stock_runtime(
+    model: onnx.ModelProto,
+    has_deform_conv: Callable[[], bool] = lambda: ("", "DeformConv") in running.cpu_kernels(),
+) -> Conversion:
+    """The model in the standard operators that an engine has, by default ONNX Runtime."""
     conversion = rewrite(model, Options("standard"))
     needed = any(node.op_type == "DeformConv" for node in loading.nodes(conversion.model))
-    if needed and ("", "DeformConv") not in running.cpu_kernels():
+    if needed and not has_deform_conv():
         return rewrite(model, Options("standard", opset=DEFORM_CONV_OPSET - 1))
     return conversion
 

@@ -53,8 +53,10 @@ def serve(job: dict[str, Any]) -> None:
 def _engine(job: dict[str, Any]) -> tuple[Callable[[], Run], Callable[..., float]]:
     """It imports the engine, which is not to count as the model's memory."""
     if job["engine"] == "openvino":
-        from dcnops.openvino import _timing
-
+        try:
+            from dcnops.openvino import _timing
+        except ImportError as error:
+            raise ModelError(str(error)) from None
         return partial(_timing.open_model, job), _timing.share
     options = _options(job)
     return lambda: partial(running.run, running.open_session(Path(job["model"]), options)), _share

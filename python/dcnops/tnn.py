@@ -19,6 +19,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import click
+import onnx
 import onnx_ir as ir
 from onnx_ir.passes.common import NameFixPass
 
@@ -27,13 +28,24 @@ from dcnops.conversion import Options, close_editor, open_editor, rewrite
 from dcnops.errors import ModelError, named_step, plain
 from dcnops.graph import nodes
 from dcnops.graph.editor import Editor, Patch
-from dcnops.graph.query import attributes, declared_shape, fed_inputs, is_op, live_nodes, operands
+from dcnops.graph.query import (
+    attributes,
+    declared_shape,
+    fed_inputs,
+    is_op,
+    live_nodes,
+    name_of,
+    operand,
+    operands,
+)
 from dcnops.graph.shapes import InputShapes, fix_inputs
 from dcnops.written import write_attributes
 
 __all__ = ["convert"]
 
 _SUFFIXES = (".tnnmodel", ".tnnproto")
+_OPSET = 13  # the newest that the converter was written for
+_HARMLESS = ("allowzero", "num_outputs")  # TNN has no empty tensors, and Split is checked
 # The last arguments keep float32, and the layers that compute shapes.
 _CONVERTER = """import sys, onnx2tnn
 sys.exit(onnx2tnn.convert(sys.argv[1], sys.argv[2], "", "", 0, 0, "") != 0)"""
@@ -99,13 +111,22 @@ def _fold_bounds(editor: Editor) -> None:
 
 def _respell(editor: Editor) -> None:
     """Spares the converter what it would misread without a word."""
+    for node in live_nodes(editor.graph):
+        if is_op(node, "Shape") and node.attributes:
+            _gather_sizes(editor, node)
     for node in editor.graph:
+        _refuse_newer_form(node, editor.opset)
         given = attributes(node)
         node.name = _as_word(node.name)
         for value in (*operands(node), *node.outputs):
             value.name = _as_word(value.name)
         if is_op(node, "Softmax", "LogSoftmax") and editor.opset >= 13:
             node.attributes["axis"] = ir.AttrInt64("axis", given.get("axis", -1))
+        elif is_op(node, "Split"):  # its default is 1
+            node.attributes["axis"] = ir.AttrInt64("axis", axis := given.get("axis", 0))
+            shape = editor.shapes.shape(operands(node)[0])
+            if shape and (shape[axis] or 0) % given.get("num_outputs", 1):
+                raise ModelError(f"TNN's converter cannot read the uneven Split '{node.name}'")
         elif is_op(node, "Conv", "ConvTranspose"):  # it knows none of their defaults
             kernel = list((editor.shapes.shape(operands(node)[1]) or ())[2:])
             ones = [1] * len(kernel)
@@ -119,6 +140,35 @@ def _respell(editor: Editor) -> None:
         elif is_op(node, "GridSample"):
             raise ModelError(f"TNN's converter cannot read the GridSample '{node.name}'")
     NameFixPass()(editor.model)
+
+
+def _gather_sizes(editor: Editor, node: ir.Node) -> None:
+    """The converter ignores the `start` and `end` of a Shape."""
+    x, given = operands(node)[0], attributes(node)
+    if (shape := editor.shapes.shape(x)) is not None:
+        axes = range(len(shape))[given.get("start") : given.get("end")]
+        patch = Patch(editor, name_of(node))
+        patch.commit(node.outputs[0], patch.op("Gather", patch.op("Shape", x), [*axes], axis=0))
+
+
+def _refuse_newer_form(node: ir.Node, opset: int) -> None:
+    """The converter ignores whatever an operator has gained since its time."""
+    if node.domain or opset <= _OPSET or not onnx.defs.has(node.op_type, _OPSET):
+        return
+    old, new = (onnx.defs.get_schema(node.op_type, each) for each in (_OPSET, opset))
+    gained = ["axes"] if is_op(node, "Pad") and operand(node, 3) else []
+    for name, value in attributes(node).items():
+        if name in old.attributes or name not in new.attributes or name in _HARMLESS:
+            continue
+        default = new.attributes[name].default_value
+        usual = ir.serde.deserialize_attribute(default).value if default.type else None
+        if value != usual and not (name == "dilations" and set(value) == {1}):
+            gained.append(name)
+    if gained:
+        raise ModelError(
+            f"TNN's converter would ignore the {gained[0]} of {node.op_type} '{name_of(node)}': "
+            f"export the model at opset {_OPSET}"
+        )
 
 
 def _as_word(name: str | None) -> str | None:

@@ -1,10 +1,13 @@
+import sys
+
 import pytest
-from dcnops.openvino import _built_in
-from routes import ROUTES
+
+sys.modules["openvino_telemetry"] = None  # OpenVINO reports its use otherwise
 
 
-@pytest.fixture(params=ROUTES)
-def compile_model(request, monkeypatch):
-    """Either route, with our kernel for every convolution and Sample."""
-    monkeypatch.setattr(_built_in, "_HAS_FAST_SAMPLING", False)
+@pytest.fixture(params=["package", "cmake"])
+def compile_model(request):
+    """With the extension that the package builds, or with the one that CMake built."""
+    from routes import ROUTES
+
     return ROUTES[request.param]

@@ -1,6 +1,8 @@
 """The two ways into OpenVINO."""
 
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import dcnops
@@ -12,7 +14,7 @@ TESTS = Path(__file__).parents[1]
 
 def extended_core():
     core = ov.Core()
-    core.add_extension(os.environ["DCNOPS_OPENVINO_EXTENSION"])
+    core.add_extension(os.environ["DCNOPS_CMAKE_EXTENSION"])
     return core
 
 
@@ -23,7 +25,12 @@ def by_extension(model, config=None):
     return core.compile_model(read, "CPU", {"INFERENCE_PRECISION_HINT": "f32", **(config or {})})
 
 
-ROUTES = {"python": dcnops.openvino.compile_model, "extension": by_extension}
+ROUTES = {"package": dcnops.openvino.compile_model, "cmake": by_extension}
+
+
+def python(*arguments):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120)
 
 
 def count(compiled, layer_type="Reference"):

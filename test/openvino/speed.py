@@ -1,11 +1,10 @@
-"""Prints the tables of docs/openvino.md: whole models, and single layers."""
+"""Prints the table of docs/openvino.md, and the like for single layers."""
 
 import argparse
 import tempfile
 import warnings
 from functools import partial
 from pathlib import Path
-from unittest import mock
 
 import dcnops.openvino
 import numpy as np
@@ -14,7 +13,6 @@ import openvino as ov
 from catalogue import TIMED
 from node_models import model_of, normal
 from onnx import helper
-from routes import by_extension
 
 from bench import fastest_in_turns
 
@@ -63,10 +61,9 @@ def row(title, model, image, options):
     sides = [
         core.compile_model(read, "CPU", config),
         dcnops.openvino.compile_model(model, config),
-        by_extension(dcnops.convert(model, target="plugin"), config),
     ]
-    stock, *ours = fastest_in_turns([partial(side, image) for side in sides], 5, options.seconds)
-    cells = [title, f"{stock:.4g}", *(f"{ms:.4g} ({stock / ms:.2f}x)" for ms in ours)]
+    stock, ours = fastest_in_turns([partial(side, image) for side in sides], 5, options.seconds)
+    cells = [title, f"{stock:.4g}", f"{ours:.4g} ({stock / ours:.2f}x)"]
     print(f"| {' | '.join(cells)} |", flush=True)
 
 
@@ -78,19 +75,18 @@ def main():
     options = parser.parse_args()
 
     print(f"OpenVINO {ov.__version__}, threads: {options.threads}\n")
-    print("| | Stock, ms | `compile_model`, ms | Extension, ms |\n|---|---:|---:|---:|")
+    print("| | Stock, ms | `compile_model`, ms |\n|---|---:|---:|")
     for entry in filter(None, map(TIMED.get, options.only)):
         with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # The exporter's, about tracing.
             image = entry.export(path := Path(folder, "model.onnx"))["image"]
             model = onnx.load(path)
         row(entry.title, model, image, options)
-    with mock.patch("dcnops.openvino._built_in.as_fast", return_value=None):
-        for sizes in LAYERS if "layers" in options.only else ():
-            title = "{0} channels, {1}x{1}, {2} groups, {3} offset groups".format(*sizes)
-            row(title, *layer(*sizes), options)
-        for sizes in SAMPLES if "layers" in options.only else ():
-            row("GridSample, {0} channels, {1}x{1}".format(*sizes), *warp(*sizes), options)
+    for sizes in LAYERS if "layers" in options.only else ():
+        title = "{0} channels, {1}x{1}, {2} groups, {3} offset groups".format(*sizes)
+        row(title, *layer(*sizes), options)
+    for sizes in SAMPLES if "layers" in options.only else ():
+        row("GridSample, {0} channels, {1}x{1}".format(*sizes), *warp(*sizes), options)
 
 
 if __name__ == "__main__":

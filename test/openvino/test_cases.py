@@ -11,7 +11,7 @@ from routes import TESTS, by_extension, count
 @pytest.mark.parametrize("case", VALID, ids=str)
 def test_a_valid_node_runs(compile_model, case):
     compiled = compile_model(case.model)
-    is_built_in = case.title.startswith("Swish") and compile_model is not by_extension
+    is_built_in = case.title.startswith("Swish")
     assert count(compiled) == (0 if is_built_in else 1)
     assert list(compiled.output().shape) == case.output
     assert_close(compiled(case.feeds)[0], reference(case.model)(case.feeds))
@@ -37,9 +37,12 @@ def test_a_stored_model_runs(compile_model, path):
     assert_close(actual, expected.astype(actual.dtype), 2e-3 if actual.dtype == "f2" else 2e-5)
 
 
-def test_a_stored_ir_file_runs():
+@pytest.mark.parametrize(("precision", "tolerance"), [("f32", 2e-5), ("bf16", 0.01), ("f16", 0.01)])
+def test_a_stored_ir_file_runs(precision, tolerance):
     """Users hold files like this one: never change it."""
     arrays = np.load(TESTS / "openvino/stored/network.npz")
-    compiled = by_extension(TESTS / "openvino/stored/network.xml")
+    compiled = by_extension(
+        TESTS / "openvino/stored/network.xml", {"INFERENCE_PRECISION_HINT": precision}
+    )
     assert count(compiled) == 2
-    assert_close(compiled(arrays["x"])[0], arrays["y"])
+    assert_close(compiled(arrays["x"])[0], arrays["y"], tolerance)

@@ -1,5 +1,7 @@
-"""What OpenVINO's users do with a compiled model, by either route."""
+"""What OpenVINO's users do with a compiled model, with either build of the extension."""
 
+import io
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import dcnops
@@ -7,7 +9,7 @@ import numpy as np
 import openvino as ov
 import pytest
 from node_models import assert_close, model_of, network, normal, ours, reference
-from routes import count, extended_core
+from routes import by_extension, count, extended_core
 
 SIZES = [(1, 8, 9, 11), (2, 8, 30, 17), (1, 8, 1, 1), (1, 8, 9, 11)]
 MODEL = network()
@@ -114,6 +116,13 @@ def test_the_other_layers_may_take_16_bits(compile_model, precision):
     assert_close(compiled(x)[0], EXPECTED({"x": x}), 0.03)
 
 
+def test_an_exported_model_is_imported(compile_model):
+    stream, x = io.BytesIO(), normal(1, 8, 9, 11)
+    compile_model(MODEL).export_model(stream)
+    imported = extended_core().import_model(stream, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    assert_close(imported(x)[0], EXPECTED({"x": x}))
+
+
 def test_the_extension_reads_what_it_saved(tmp_path):
     ov.save_model(extended_core().read_model(MODEL.SerializeToString()), tmp_path / "m.xml", False)
     config = {"INFERENCE_PRECISION_HINT": "f32"}
@@ -121,6 +130,17 @@ def test_the_extension_reads_what_it_saved(tmp_path):
     assert_close(
         extended_core().compile_model(tmp_path / "m.xml", "CPU", config)(x)[0], EXPECTED({"x": x})
     )
+
+
+def test_a_stored_constant_may_start_at_an_odd_byte(tmp_path):
+    ov.save_model(extended_core().read_model(MODEL.SerializeToString()), tmp_path / "m.xml", False)
+    text, weights = (tmp_path / "m.xml").read_text(), (tmp_path / "m.bin").read_bytes()
+    (tmp_path / "odd.xml").write_text(
+        re.sub(r' offset="(\d+)"', lambda found: f' offset="{int(found[1]) + 1}"', text)
+    )
+    (tmp_path / "odd.bin").write_bytes(b"\0" + weights)
+    x = normal(1, 8, 9, 11)
+    assert_close(by_extension(tmp_path / "odd.xml")(x)[0], EXPECTED({"x": x}))
 
 
 def test_an_unbounded_clip_keeps_its_infinity(compile_model):

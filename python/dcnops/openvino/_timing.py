@@ -1,14 +1,14 @@
 """OpenVINO's side of measurement.py."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import openvino as ov
 
 from dcnops import loading, running
 from dcnops.errors import ModelError, summary
-from dcnops.openvino._compiling import compile_converted
+from dcnops.openvino._compiling import read_converted
+from dcnops.openvino._extension import Unavailable
 
 _PROFILED_RUNS = 3
 
@@ -38,9 +38,11 @@ def share(job: dict[str, Any], feeds: running.Arrays) -> float:
 
 def _compile(job: dict[str, Any], **config: Any) -> ov.CompiledModel:
     config |= {"INFERENCE_NUM_THREADS": job["threads"] or 0, "INFERENCE_PRECISION_HINT": "f32"}
+    core = ov.Core()
     try:
-        if job["plugin"]:
-            return compile_converted(loading.load(Path(job["model"])), config)
-        return ov.Core().compile_model(job["model"], "CPU", config)
+        model = read_converted(core, loading.load(job["model"])) if job["plugin"] else job["model"]
+        return core.compile_model(model, "CPU", config)
+    except Unavailable as reason:
+        raise ModelError(f"there is no extension to time: {reason}") from None
     except RuntimeError as error:
         raise running.LoadError(f"OpenVINO cannot load the model: {summary(error)}") from error

@@ -19,6 +19,8 @@ def test_the_wheel_suits_any_python_and_holds_only_the_package(wheel):
     names = zipfile.ZipFile(wheel).namelist()
     assert {name.split("/")[0] for name in names} == {"dcnops", f"dcnops-{version}.dist-info"}
     assert "dcnops/py.typed" in names
+    for source in ("adapters/openvino/extension.cpp", "adapters/c/node.hpp", "include/dcnops"):
+        assert any(name.startswith(f"dcnops/source/{source}") for name in names)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads an ELF file")

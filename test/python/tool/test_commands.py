@@ -7,7 +7,7 @@ import dcnops
 import numpy as np
 import onnx
 import pytest
-from dcnops import benchmark, feeding, mnn, reports
+from dcnops import benchmark, conversion, feeding, mnn, reports, tnn
 from PIL import Image
 
 from .building import Graph, assert_close, op_types, run
@@ -264,3 +264,32 @@ def test_an_interrupted_bench_ends_its_processes(monkeypatch):
 def test_bad_options(command, path, arguments, message):
     result = command(*arguments, path)
     assert result.exit_code == 2 and message in result.stderr
+
+
+def respelt_for_tnn(model):
+    tnn._respell(editor := conversion.open_editor(model))
+    return conversion.close_editor(editor)
+
+
+def test_tnns_converter_gets_no_shape_or_split_that_it_misreads():
+    g = Graph(19)
+    half, _ = g.Split(g.input("x", g.noise(4, 6, 5)), num_outputs=2, outputs=2)
+    model = g.model(g.Reshape(half, g.Concat([-1], g.Shape(half, start=-1), axis=0), allowzero=1))
+    result = respelt_for_tnn(model)
+    names = {node.op_type: [each.name for each in node.attribute] for node in result.graph.node}
+    assert names["Shape"] == [] and "axis" in names["Split"]
+    assert_close(run(result, g.feeds), run(model, g.feeds))
+
+
+@pytest.mark.parametrize(
+    ("layer", "message"),
+    [
+        (lambda g, x: g.AveragePool(x, kernel_shape=[2], dilations=[2]), "ignore the dilations"),
+        (lambda g, x: g.Pad(x, [1, 1], 0.0, [2]), "ignore the axes"),
+        (lambda g, x: g.Split(x, axis=2, num_outputs=2, outputs=2)[0], "uneven Split"),
+    ],
+)
+def test_tnns_converter_gets_no_newer_form(layer, message):
+    g = Graph(19)
+    with pytest.raises(dcnops.ModelError, match=message):
+        respelt_for_tnn(g.model(layer(g, g.input("x", g.noise(4, 6, 5)))))
