@@ -9,6 +9,8 @@ import onnx_ir as ir
 
 from dcnops.analysis.indexing import broadcast, restride, strides_of
 from dcnops.analysis.normal import NormalForm, Step
+from dcnops.errors import Refusal
+from dcnops.graph.polynomial import is_number
 
 Labels = Sequence[Hashable]
 
@@ -51,9 +53,12 @@ def read(form: NormalForm, value: ir.Value) -> Contraction:
     for names, shape in zip(labels, shapes, strict=True):
         result.strides.append({})
         for name, size, stride in zip(names, shape, strides_of(shape), strict=True):
-            result.sizes[name] = max(size, result.sizes.get(name, 1))
-            result.strides[-1][name] = result.strides[-1].get(name, 0) + stride * (size > 1)
-    result.scale = 1 / result.terms if step.op_type == "ReduceMean" else 1
+            if 1 not in (size, known := result.sizes.get(name, 1)) and size != known:
+                raise Refusal("the factors of its product are not certain to be of one size")
+            result.sizes[name] = known if size == 1 else size
+            result.strides[-1][name] = result.strides[-1].get(name, 0) + stride * (size != 1)
+    if step.op_type == "ReduceMean" and is_number(result.terms):
+        result.scale = 1 / result.terms
     return result
 
 

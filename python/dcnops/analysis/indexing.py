@@ -13,9 +13,11 @@ import onnx_ir as ir
 
 from dcnops.analysis.normal import GATHERS, SCATTERS, NormalForm, Step
 from dcnops.errors import Refusal
+from dcnops.graph.polynomial import is_number
 
 LOST = -1
 """The index of an element that a Pad has added, or that lies outside a tensor."""
+_ELEMENTS_IN_A_STEP = 2**14
 
 
 class Irregular(Refusal):
@@ -55,10 +57,11 @@ def broadcast(form: NormalForm, value: ir.Value, source: ir.Value, index: np.nda
 def moved(form: NormalForm, value: ir.Value, index: np.ndarray) -> list[Read]:
     """For a step that moves elements. Columns that it fills with zeros are left out."""
     step = form.step(value)
+    form.budget.spend(index.size / _ELEMENTS_IN_A_STEP)
     if step.op_type == "Concat":
         which, at = _concat(form, step, form.shape(value), index)
     elif step.op_type in SCATTERS:
-        which, at = _scatter(form, value, index)
+        which, at = scattered(form, value, index)
     else:
         at = _rearranged(form, step, value, index)
         if step.op_type != "Pad":
@@ -121,13 +124,14 @@ def _rearranged(form: NormalForm, step: Step, value: ir.Value, index: np.ndarray
         sizes, order = transposition(step, shape)
         strides = strides_of(sizes)
         return restride(index, [sizes[axis] for axis in order], [strides[axis] for axis in order])
-    lines = _lines(form, step, shape)
-    result, lost = np.zeros_like(index), np.zeros(index.shape, bool)
-    strides = strides_of([len(line) for line in lines])
-    for line, own, size, stride in zip(lines, strides, shape, strides_of(shape), strict=True):
-        at = line.start + index // own % len(line) * line.step
-        lost |= (at < 0) | (at >= size)
-        result += at % size * stride
+    result, lost, sizes = np.zeros_like(index), np.zeros(index.shape, bool), form.shape(value)
+    starts, steps = (
+        step.settings.get(k, [n] * len(shape)) for k, n in (("starts", 0), ("steps", 1))
+    )
+    for axis, (own, stride) in enumerate(zip(strides_of(sizes), strides_of(shape), strict=True)):
+        at = starts[axis] + index // own % sizes[axis] * steps[axis]
+        lost |= (at < 0) | (at >= shape[axis])
+        result += at % shape[axis] * stride
     return np.where(lost, LOST, result) if step.op_type == "Pad" else result
 
 
@@ -137,27 +141,12 @@ def transposition(step: Step, shape: Sequence[int]) -> tuple[Sequence[int], Sequ
         return shape, step.settings.get("perm") or range(len(shape))[::-1]
     (batch, channels, height, width), block = shape, step.settings["blocksize"]
     if step.op_type == "SpaceToDepth":
+        if not all(map(is_number, shape[2:])):
+            raise Irregular
         return (batch, channels, height // block, block, width // block, block), (0, 3, 5, 1, 2, 4)
     if step.settings.get("mode") == "CRD":
         return (batch, channels // block**2, block, block, height, width), (0, 1, 4, 2, 5, 3)
     return (batch, block, block, channels // block**2, height, width), (0, 3, 4, 1, 5, 2)
-
-
-def _lines(form: NormalForm, step: Step, shape: Sequence[int]) -> list[range]:
-    """For each axis, the input's coordinates in the order of the result's."""
-    names = {"Slice": ("starts", "ends", "axes"), "Pad": ("pads",), "Tile": ()}[step.op_type]
-    given: list[Any] = [value and form.array(value).ravel().tolist() for value in step.inputs[1:]]
-    given = [*(given or map(step.settings.get, names)), None, None, None]
-    if step.op_type == "Tile":
-        return [range(size * count) for size, count in zip(shape, given[0], strict=True)]
-    lines = [range(size) for size in shape]
-    count = len(given[0]) // (2 if step.op_type == "Pad" else 1)
-    for k, axis in enumerate(given[2] or range(count)):
-        if step.op_type == "Pad":
-            lines[axis] = range(-given[0][k], shape[axis] + given[0][k + count])
-        else:
-            lines[axis] = lines[axis][given[0][k] : given[1][k] : given[3][k] if given[3] else 1]
-    return lines
 
 
 def _concat(
@@ -172,7 +161,9 @@ def _concat(
     return which, outer * lengths[which] + at - (lengths.cumsum() - lengths)[which]
 
 
-def _scatter(form: NormalForm, value: ir.Value, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def scattered(
+    form: NormalForm, value: ir.Value, index: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Whether each element is an update, and its index among those or in the data."""
     step, shape = form.step(value), form.shape(value)
     if value not in form.writers:

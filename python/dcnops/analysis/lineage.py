@@ -10,7 +10,6 @@ import onnx_ir as ir
 from dcnops.analysis import indexing, quantised
 from dcnops.analysis.elements import Elements
 from dcnops.analysis.normal import Kind, NormalForm, Step
-from dcnops.errors import Refusal
 from dcnops.graph.query import is_op, made_by
 
 _LONGEST_PATH = 256  # bounds the work on a graph that is all moves
@@ -78,7 +77,10 @@ class Lineage:
             sets.append(list(map(_narrowed, ends, self._roots)))
         sets = [visits for visits in sets if len({visit.value for visit in visits}) > 1]
         options = [visits for visits in sets + self._shared() if all(map(self._is_usable, visits))]
-        return [Cut(_assemble(v), float(np.mean(list(map(self._saves, v))))) for v in options]
+        saves = (
+            (lambda visit: -_LONGEST_PATH * len(visit.path)) if self._form.is_wary else self._saves
+        )
+        return [Cut(_assemble(v), float(np.mean(list(map(saves, v))))) for v in options]
 
     def _shared(self) -> list[list[_Visit]]:
         whole = (
@@ -113,7 +115,7 @@ class Lineage:
         if step.kind is Kind.MOVE and step.op_type != "Pad":
             try:
                 reads = indexing.moved(form, value, elements.index)
-            except Refusal:
+            except indexing.Irregular:
                 return []
             return [
                 _Visit(source, visit.columns[part], _moved(elements[part], source, at), path)
@@ -138,7 +140,7 @@ class Lineage:
         ]
         scale, shift = elements.scale, elements.shift
         sources = (source for source in step.data if source is not variable)
-        rounding = max((elements.rounding, *map(self._rounding, sources, constants)))
+        rounding = max((elements.rounding, *map(form.rounding, sources)))
         with np.errstate(all="ignore"):
             match step.op_type, constants:
                 case "Add" | "Sum", _:
@@ -163,15 +165,6 @@ class Lineage:
         if not (np.isfinite(scale).all() and np.isfinite(shift).all()):
             return None
         return replace(elements, scale=scale, shift=shift, rounding=rounding)
-
-    def _rounding(self, constant: ir.Value, numbers: np.ndarray) -> float:
-        """That of float16 if its `numbers` seem to have been through it, whatever their type."""
-        if quantised.is_dequantised(constant) and np.ptp(self._form.array(constant)):
-            return 2**-8
-        with np.errstate(all="ignore"):
-            exact = (numbers.astype(np.float64) * 16 % 1 == 0).all()
-            is_half = not exact and (numbers.astype(np.float16) == numbers).all()
-        return float(np.finfo(np.float16).eps) * is_half
 
 
 def _moved(elements: Elements, source: ir.Value, at: np.ndarray) -> Elements:

@@ -2,7 +2,7 @@
 
 import enum
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,10 +10,12 @@ import numpy as np
 import onnx_ir as ir
 
 from dcnops.analysis import quantised
+from dcnops.analysis.budget import Budget
 from dcnops.errors import Refusal
-from dcnops.graph import nodes
+from dcnops.graph import nodes, shape_rules
 from dcnops.graph.query import MICROSOFT, attributes, made_by, operand, operands
 from dcnops.graph.shapes import Shapes
+from dcnops.graph.trace import Trace
 
 MAPS = {
     **{"Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Div": np.divide, "Sum": np.add},
@@ -41,7 +43,7 @@ class Kind(enum.Enum):
 
 @dataclass(frozen=True)
 class Step:
-    """How a value is made. Its operator has one output, and is valid at the model's opset."""
+    """How a value is made. A Slice or a Pad has the `starts` and `steps` of every axis."""
 
     kind: Kind
     op_type: str
@@ -71,14 +73,16 @@ class NormalForm:
     It remembers the nodes that it has read, so it does not outlast an edit of them.
     """
 
-    def __init__(self, shapes: Shapes, which: int = 0) -> None:
-        self.shapes, self.trace = shapes, shapes.traces[which]
+    def __init__(self, shapes: Shapes, trace: Trace, budget: Budget | None = None) -> None:
+        self.shapes, self.trace, self.budget = shapes, trace, budget or Budget()
+        self.is_wary = False
+        """Whether a node is to read its tensors as late as it can, and not as cheaply."""
         self._steps: dict[ir.Value, Step] = {}
         self._arrays: dict[ir.Value, np.ndarray] = {}
         self.writers: dict[ir.Value, np.ndarray] = {}
         """For the result of a scatter, which update ends up at each place."""
 
-    def shape(self, value: ir.Value) -> tuple[int, ...]:
+    def shape(self, value: ir.Value) -> tuple[Any, ...]:
         shape = self.trace.shape(value)
         if shape is None:
             raise Refusal(f"the shape of '{value.name}' is unknown")
@@ -95,7 +99,7 @@ class NormalForm:
 
     def is_fixed(self, value: ir.Value) -> bool:
         """At every input size."""
-        return self.is_constant(value) and not self.shapes.is_from_size(value)
+        return self.shapes.exact.is_fixed(value)
 
     def array(self, value: ir.Value) -> np.ndarray:
         if value not in self._arrays:
@@ -105,7 +109,23 @@ class NormalForm:
     def is_zero(self, value: ir.Value | None) -> bool:
         return value is None or (self.is_constant(value) and not self.array(value).any())
 
+    def rounding(self, constant: ir.Value) -> float:
+        """The relative error of its numbers, by the coarsest type that they have been through."""
+        if quantised.is_dequantised(constant) and np.ptp(self.array(constant)):
+            return 2**-8
+        types, stack = dict[ir.Value, Any](), [constant]
+        while stack:
+            if (value := stack.pop()) not in types:
+                types[value], node = self.shapes.dtype(value), value.producer()
+                stack += operands(node) if node and node.op_type != "Shape" else []
+        numbers = self.array(constant).ravel()[:4096].astype(np.float64)
+        with np.errstate(all="ignore"):
+            is_exact = self.size(constant) <= 4096 and not (numbers * 16 % 1).any()
+        is_half = ir.DataType.FLOAT16 in types.values() and not is_exact
+        return float(np.finfo(np.float16 if is_half else np.float32).eps)
+
     def step(self, value: ir.Value) -> Step:
+        self.budget.spend()
         if value not in self._steps:
             node = value.producer()
             step = node and (self._dequantised(node, value) or self._plain(node, value))
@@ -120,6 +140,8 @@ class NormalForm:
             return _product(op_type, inputs, settings, node.domain)
         if node.domain:
             return Step(Kind.OTHER, op_type, inputs, settings, node.domain)
+        if op_type == "Squeeze" and self.shapes.exact.shape(value) is None:
+            return Step(Kind.OTHER, op_type)  # its rank may change with the input
         if op_type in ("Identity", *_RESHAPES):
             return Step(Kind.MOVE, "Reshape", inputs[:1])
         if op_type in ("Cast", "CastLike"):
@@ -132,7 +154,22 @@ class NormalForm:
             return _product(op_type, inputs, settings)
         if op_type == "Clip" and settings:  # as before opset 11
             return Step(Kind.OTHER, op_type)
-        return Step(self._kind(node), op_type, inputs, settings)
+        if (kind := self._kind(node)) is Kind.MOVE and op_type in ("Slice", "Pad"):
+            return self._shifted(node)
+        return Step(kind, op_type, inputs, settings)
+
+    def _shifted(self, node: ir.Node) -> Step:
+        call = self.trace.call(node)
+        try:
+            rank = len(call.shape())
+            if node.op_type == "Slice":
+                lines = {a: (start, by) for a, (start, _, by) in shape_rules.spans(call).items()}
+            else:
+                pairs = zip(call.given(3) or range(rank), call.given(1, "pads"), strict=False)
+                lines = {axis % rank: (-before, 1) for axis, before in pairs}
+        except shape_rules.Unknown:
+            return Step(Kind.OTHER, node.op_type)
+        return _lines(node.op_type, operands(node)[0], rank, lines)
 
     def _kind(self, node: ir.Node) -> Kind:
         op_type, settings = node.op_type, attributes(node)
@@ -150,7 +187,8 @@ class NormalForm:
         if not all(map(self.is_constant, operands(node)[1:])):
             return Kind.SAMPLE if op_type in GATHERS else Kind.OTHER
         fills = settings.get("mode", "constant") == "constant" and not settings.get("value")
-        if op_type == "Pad" and not (fills and self.is_zero(operand(node, 2))):
+        is_fixed = all(map(self.is_fixed, operands(node)[1:]))
+        if op_type == "Pad" and not (is_fixed and fills and self.is_zero(operand(node, 2))):
             return Kind.OTHER
         return Kind.MOVE
 
@@ -161,7 +199,7 @@ class NormalForm:
 
     def _taken_branch(self, node: ir.Node, value: ir.Value) -> Step:
         """PyTorch squeezes an axis of unknown size inside an If."""
-        if self.is_constant(operands(node)[0]):
+        if self.is_fixed(operands(node)[0]):
             inner = self.trace.taken_outputs(node)[value.index() or 0]
             while inner.graph is not node.graph and self.step(inner).op_type == "Reshape":
                 inner = self.step(inner).inputs[0]
@@ -172,16 +210,20 @@ class NormalForm:
     def _part(self, node: ir.Node, value: ir.Value) -> Step:
         """One result of a Split, or one member of a split sequence, as a Slice."""
         if node.op_type == "Split":
-            axis = attributes(node).get("axis", 0)
-            shapes = map(self.trace.shape, node.outputs[: (value.index() or 0) + 1])
-            ends = np.cumsum([0, *(shape[axis] if shape else 0 for shape in shapes)])
-            whole, part = operands(node)[0], range(ends[-2], ends[-1])
+            whole, axis = operands(node)[0], attributes(node).get("axis", 0)
+            before = map(self.trace.shape, node.outputs[: value.index()])
+            lengths = [shape and shape[axis] for shape in before]
+            start = None if None in lengths else sum(lengths)
         elif found := self.trace.sequence_part(node):
-            whole, axis, part = found
+            whole, axis, start, _ = found
         else:
             return Step(Kind.OTHER, node.op_type)
-        bounds = (constant_value(np.array([n], np.int64)) for n in (part.start, part.stop, axis))
-        return Step(Kind.MOVE, "Slice", (whole, *bounds))
+        rank = len(self.trace.shape(whole) or ())
+        return (
+            _lines("Slice", whole, rank, {axis % rank: (start, 1)})
+            if rank
+            else Step(Kind.OTHER, "")
+        )
 
     def _dequantised(self, node: ir.Node, value: ir.Value) -> Step | None:
         if not (found := quantised.as_real(self.shapes, node, value)):
@@ -203,7 +245,7 @@ class NormalForm:
 
     def _is_positive(self, value: ir.Value) -> bool:
         """Whether it is certain that no element is negative."""
-        if self.is_constant(value):
+        if self.is_fixed(value):
             return bool((self.array(value) >= 0).all())
         if quantised.parameters(value):
             return quantised.is_one_sided(self.shapes, value)
@@ -214,6 +256,47 @@ class NormalForm:
             return self._is_positive(step.inputs[0])
         keeps_sign = step.kind in (Kind.MOVE, Kind.SUM) or step.op_type in ("Add", "Sum", "Mul")
         return keeps_sign and all(map(self._is_positive, step.data))
+
+
+def border_of(step: Step) -> str:
+    """Of a GridSample or a Sample."""
+    modes = [step.settings.get("mode", "linear"), step.settings.get("padding_mode", "zeros")]
+    if not (modes[0].endswith("linear") and modes[1] in ("zeros", "border")):
+        raise Refusal(f"its GridSample is {' with '.join(modes)} padding, as no kernel of ours is")
+    if step.op_type == nodes.SAMPLE:
+        return step.settings.get("border", "zero")
+    return "zero" if modes[1] == "zeros" else "clamp"
+
+
+def between(
+    form: NormalForm,
+    output: ir.Value,
+    inputs: Collection[ir.Value],
+    kinds: Collection[Kind] = (Kind.MOVE, Kind.MAP, Kind.SUM, Kind.SAMPLE),
+) -> list[ir.Value]:
+    """What is computed on the way from `inputs` to `output`, each value before its sources.
+
+    The walk ends at a node of the graph that is of another kind.
+    """
+    done: dict[ir.Value, None] = {}
+    stack = [(output, False)]
+    while stack:
+        value, is_ready = stack.pop()
+        if is_ready:
+            done[value] = None
+        elif not (value in done or value in inputs or form.is_constant(value)):
+            step, node = form.step(value), value.producer()
+            is_known = step.kind in kinds or (node is not None and node.graph is None)
+            stack.append((value, True))
+            stack.extend((source, False) for source in step.inputs if source and is_known)
+    return list(reversed(done))
+
+
+def _lines(op_type: str, source: ir.Value, rank: int, lines: Mapping[int, Any]) -> Step:
+    """`lines` has the first index and the step of some axes."""
+    starts, steps = zip(*(lines.get(axis, (0, 1)) for axis in range(rank)), strict=True)
+    kind = Kind.OTHER if None in starts else Kind.MOVE
+    return Step(kind, op_type, (source,), {"starts": starts, "steps": steps})
 
 
 def _product(op_type: str, inputs: Any, settings: Mapping[str, Any], domain: str = "") -> Step:

@@ -56,7 +56,10 @@ class Sizer:
             return value
         unknown = [size for size in sizes if not is_static(size) and size not in self._known]
         inferred = [(-1,) if [size] == unknown else size for size in sizes]
-        return self.patch.op("Reshape", value, self.shape(inferred))
+        # A batch may be empty, and then its 0 must not copy another axis.
+        is_literal = len(unknown) != 1 and not all(map(is_static, sizes))
+        settings = {"allowzero": 1} if is_literal and self.patch.editor.opset >= 14 else {}
+        return self.patch.op("Reshape", value, self.shape(inferred), **settings)
 
     def _search(
         self, near: Iterable[ir.Value], doomed: Collection[ir.Value]
@@ -105,7 +108,7 @@ def release(editor: Editor, replaced: Sequence[ir.Value]) -> None:
 
     `replaced` has the values that a new node has made needless, each before its sources.
     """
-    doomed = set(replaced)
+    doomed, exact = set(replaced), editor.shapes.exact
     for value in replaced:
         readers, sizes = list(value.consumers()), shape_of(editor, value)
         if not sizes or value.is_graph_output() or not all(is_op(n, "Shape") for n in readers):
@@ -114,7 +117,11 @@ def release(editor: Editor, replaced: Sequence[ir.Value]) -> None:
             part = slice(*map(attributes(reader).get, ("start", "end")))
             with Patch(editor, name_of(reader)) as patch:
                 try:
-                    shape = Sizer(patch, [value], doomed).shape(sizes[part])
+                    shape = patch.op("Identity", Sizer(patch, [value], doomed).shape(sizes[part]))
+                    is_equal = (
+                        exact.array(shape).tolist() == exact.array(reader.outputs[0]).tolist()
+                    )
                 except Refusal:
                     continue
-                patch.commit(reader.outputs[0], patch.op("Identity", shape))
+                if is_equal:
+                    patch.commit(reader.outputs[0], shape)

@@ -52,8 +52,7 @@ def declare_outputs(editor: Editor) -> None:
             before, shape = (value.type, value.shape), editor.shapes.shape(value)
             if kind := forms.dtype(editor, node):
                 value.type = ir.TensorType(kind)
-                if shape is not None:  # two sample sizes do not prove that an axis is fixed
-                    value.shape = ir.Shape([None] * len(shape) if editor.shapes.dynamic else shape)
+                value.shape = None if shape is None else ir.Shape(shape)
             editor.changed |= before != (value.type, value.shape)
 
 

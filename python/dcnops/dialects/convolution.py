@@ -185,7 +185,7 @@ def _choose(node: ir.Node, shapes: Shapes, readings: list[Reading]) -> Reading:
     if is_standard(node):
         return readings[0]
     if any(reading.roles != readings[0].roles for reading in readings):
-        is_constant = shapes.traces[0].is_constant
+        is_constant = shapes.exact.is_constant
         readings = [r for r in readings if is_constant(r.roles["weight"])] or readings
     first = readings[0]
     if any(reading.roles != first.roles for reading in readings):

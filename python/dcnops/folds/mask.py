@@ -82,12 +82,9 @@ def fold_softmax(editor: Editor, node: ir.Node) -> ir.Node | None:
     if not shape or axis not in (-1, len(shape) - 1) or not points or shape[-1] != points:
         return None
 
-    def sizes(value: ir.Value) -> list[tuple[int, ...] | None]:
-        return [trace.shape(value) for trace in shapes.traces]
-
-    wanted = sizes(roles[role])
+    wanted = shapes.exact.shape(roles[role])
     ready = [
-        value for value in _reshaped_from(shapes, logits) if all(wanted) and sizes(value) == wanted
+        v for v in _reshaped_from(shapes, logits) if wanted and shapes.exact.shape(v) == wanted
     ]
     # The Reshapes now carry logits, so they give up the names that stood for probabilities.
     chain[-1].replace_all_uses_with(logits)

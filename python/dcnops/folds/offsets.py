@@ -8,17 +8,22 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from dcnops.analysis import check, indexing, sizes, views
+from dcnops.analysis import indexing, sizes, views
+from dcnops.analysis.budget import Budget
 from dcnops.analysis.elements import Elements
 from dcnops.analysis.lineage import Cut, Lineage
-from dcnops.analysis.normal import NormalForm, constant_value
+from dcnops.analysis.normal import NormalForm, between, constant_value
 from dcnops.analysis.sizes import Sizer
 from dcnops.analysis.views import Frame, View
 from dcnops.errors import Refusal
 from dcnops.graph import nodes
 from dcnops.graph.editor import Editor, Patch
 from dcnops.graph.query import attributes, is_op, name_of
+from dcnops.graph.trace import Trace
+from dcnops.proof import Proof
 from dcnops.standard import attention
+
+_STEPS = 2**15  # the budget of one site
 
 
 @dataclass
@@ -43,24 +48,31 @@ class _Parts:
     reference: View
     offsets: View
     settings: dict[str, Any]
-    rounding: float
 
 
 def fold_offsets(editor: Editor, node: ir.Node) -> ir.Node | None:
     if node.op_type != nodes.ATTENTION:
         return None
+    reasons = []
     try:
         locations = _probe(editor, node)
         for parts in _readings(locations):
-            if new := _replace(editor, node, parts):
-                return new
+            try:
+                return _replace(editor, locations.form, node, parts)
+            except Refusal as reason:
+                reasons.append(reason)
     except Refusal:
         pass  # the node is right as it is
+    if reasons:
+        node.meta["site"].shortfall = "its locations are not certain to be references plus offsets"
     return None
 
 
 def _probe(editor: Editor, node: ir.Node) -> _Locations:
-    form, roles = NormalForm(editor.shapes), nodes.inputs(node)
+    form, roles = (
+        NormalForm(editor.shapes, editor.shapes.traces[0], Budget(_STEPS)),
+        nodes.inputs(node),
+    )
     batch, queries, *block = form.shape(roles["locations"])
     points = attention.points_of(editor.shapes, roles, attributes(node))
     axes = sizes.shape_of(editor, roles["locations"])
@@ -204,37 +216,22 @@ def _parts(
     except Refusal:
         return
     if offsets.cost[0] <= 0:  # so that the Add, at least, is saved
-        yield _Parts(start, offsets, settings, max(cut.elements.rounding for cut in cuts))
+        yield _Parts(start, offsets, settings)
 
 
-def _replace(editor: Editor, node: ir.Node, parts: _Parts) -> ir.Node | None:
-    form, roles, shapes = NormalForm(editor.shapes), nodes.inputs(node), editor.shapes
+def _replace(editor: Editor, form: NormalForm, node: ir.Node, parts: _Parts) -> ir.Node:
+    roles, shapes = nodes.inputs(node), editor.shapes
     old, settings = roles.pop("locations"), attributes(node) | parts.settings
-    noises: dict[ir.Value, check.Noise] = dict.fromkeys(parts.reference.sources, check.normal)
-    noises |= dict.fromkeys(parts.offsets.sources, lambda *given: 30 * check.normal(*given))
-    table = Elements.of(
-        roles["spatial_shapes"], np.arange(form.size(roles["spatial_shapes"]))[None]
-    )
-    for tensor, _ in Lineage(form, table).roots().by_tensor():
-        dtype: Any = shapes.dtype(tensor)
-        noises[tensor] = lambda random, shape, t=dtype: random.integers(2, 99, shape).astype(
-            t.numpy()
-        )  # type: ignore[misc]
-    replaced = check.between(form, old, noises)
+    leaves = {*parts.reference.sources, *parts.offsets.sources}
+    replaced = between(form, old, leaves)
     with Patch(editor, name_of(node)) as patch:
         sizer = Sizer(patch, [*parts.offsets.sources, roles["weights"], old], set(replaced))
-        try:
-            roles |= {
-                "offsets": parts.offsets.build(sizer),
-                "reference": parts.reference.build(sizer),
-            }
-            again = patch.reshape(
-                attention.from_offsets(patch, roles, settings), patch.op("Shape", old)
-            )
-            for which in range(len(shapes.traces)):
-                check.Trial(editor, which, old, noises).compare(again, parts.rounding)
-        except Refusal:
-            return None
+        roles |= {"offsets": parts.offsets.build(sizer), "reference": parts.reference.build(sizer)}
+        _require_shapes(shapes.exact, roles, old)
+        again = patch.reshape(
+            attention.from_offsets(patch, roles, settings), patch.op("Shape", old)
+        )
+        Proof(shapes, form.budget, old, leaves).require_equal(again)
         roles = {role: patch.folded(value) for role, value in patch.in_one_type(roles).items()}
         new = patch.ours(nodes.ATTENTION_FROM_OFFSETS, roles, settings)
         patch.commit(node.outputs[0], patch.cast(new.outputs[0], shapes.dtype(node.outputs[0])))
@@ -243,3 +240,11 @@ def _replace(editor: Editor, node: ir.Node, parts: _Parts) -> ir.Node | None:
     site.becomes = new.op_type
     site.folded.append("locations")
     return new
+
+
+def _require_shapes(exact: Trace, roles: dict[str, ir.Value], locations: ir.Value) -> None:
+    """The node broadcasts less than standard operators do."""
+    shape, reference = exact.shape(locations), exact.shape(roles["reference"])
+    fits = shape and reference and reference[0] in (1, shape[0]) and reference[1] == shape[1]
+    if not (fits and exact.shape(roles["offsets"]) == shape):
+        raise Refusal("its references may be of other queries")

@@ -36,6 +36,8 @@ class Site:
     input_shape: Shape | None = None
     output_shape: Shape | None = None
     multiply_adds: int | None = None
+    shortfall: str | None = None
+    """Why it is not replaced in a quicker form, which assumes more."""
     folded: list[str] = field(default_factory=list)
     assumptions: list[str] = field(default_factory=list)
 
@@ -136,8 +138,7 @@ class Patch:
     def folded(self, value: ir.Value) -> ir.Value:
         """A constant in place of `value`, if this patch makes it from constants alone."""
         shapes = self.editor.shapes
-        is_new = value.producer() in self._nodes and not shapes.is_from_size(value)
-        array = shapes.constant(value) if is_new else None
+        array = shapes.constant(value) if value.producer() in self._nodes else None
         return value if array is None else self.constant(array)
 
     def in_one_type(self, roles: Mapping[str, ir.Value]) -> dict[str, ir.Value]:

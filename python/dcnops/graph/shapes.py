@@ -1,7 +1,8 @@
-"""What holds for a model at every input size, judged from two sample sizes."""
+"""What holds for a model at every input size, and sample sizes at which to look at it."""
 
+import functools
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,9 @@ import onnx_ir as ir
 
 from dcnops.errors import ModelError, Refusal
 from dcnops.graph.nodes import Shape
-from dcnops.graph.query import declared_shape, fed_inputs
+from dcnops.graph.polynomial import is_number
+from dcnops.graph.query import declared_shape, fed_inputs, operands
+from dcnops.graph.sizes import Sizes
 from dcnops.graph.trace import Trace
 
 InputShapes = Mapping[str, Sequence[int | None]]
@@ -23,54 +26,69 @@ _SAMPLES = (
     ((2, (448, 672)), (3, (224, 448))),
     ((2, (1024, 1152)), (3, (896, 1024))),
 )
+_FURTHER = 128  # between the sizes of one input and those of the next
 _SQUARES = (256, 448, 640, 1024)
+_NO_NAMES = ("", "?", "*", "-1", "None")  # which exporters give to unrelated axes
 
 
 class Shapes:
-    """One trace of a static model, or two of a dynamic one."""
+    """`exact` holds for every input. `traces` are at sample sizes, two of a dynamic model. They
+    may propose a rewrite, and never accept one."""
 
     def __init__(self, graph: ir.Graph, opset: int) -> None:
-        self.dynamic = any(None in (declared_shape(v) or ()) for v in fed_inputs(graph))
-        self._options = (
-            [Trace(opset, *bind_inputs(graph, *sample)) for sample in pair[: 1 + self.dynamic]]
-            for pair in _SAMPLES
-        )
+        self._graph, self._opset = graph, opset
+        self.dynamic = any(None in (declared_shape(value) or ()) for value in graph.inputs)
+        sizes = Sizes()
+        bound = _bind(graph, lambda value, axis: sizes.unknown(value, axis, low=1))
+        self.exact = Trace(graph, opset, *bound, sizes if self.dynamic else None)
+        self._options = self._samples() if self.dynamic else iter([[self.exact]])
         self.traces = next(self._options)
 
-    def settle(self, values: Sequence[ir.Value]) -> None:
-        """Moves to other sample sizes if the model does not get as far as `values` at these."""
+    def settle(self, nodes: Sequence[ir.Node]) -> None:
+        """Moves to other sample sizes if the model does not get as far as `nodes` at these, or if
+        different sizes of their tensors look alike."""
+        values = [value for node in nodes for value in (*operands(node), *node.outputs)]
 
-        def unknown(traces: list[Trace]) -> int:
-            return sum(trace.shape(value) is None for trace in traces for value in values)
+        @functools.cache
+        def flaws(*traces: Trace) -> tuple[int, int]:
+            unknown, sampled = 0, dict[Any, Any]()
+            for value in values:
+                shapes = [trace.shape(value) for trace in traces]
+                unknown += None in shapes
+                columns = zip(*(shape or () for shape in shapes), strict=False)
+                sampled.update(zip(self.exact.shape(value) or (), columns, strict=False))
+            changing = [pair for size, pair in sampled.items() if not is_number(size)]
+            return unknown, len(changing) - len({pair for pair in changing if len(set(pair)) > 1})
 
-        while self.dynamic and unknown(self.traces) and (traces := next(self._options, None)):
-            self.traces = min(self.traces, traces, key=unknown)
+        while self.dynamic and any(flaws(*self.traces)) and (traces := next(self._options, None)):
+            self.traces = min(self.traces, traces, key=lambda each: flaws(*each))
 
     def shape(self, value: ir.Value) -> Shape | None:
-        shapes = [trace.shape(value) for trace in self.traces]
-        first, last = shapes[0], shapes[-1]
-        if first is None or last is None or len(first) != len(last):
-            return declared_shape(value)
-        return tuple(a if a == b else None for a, b in zip(first, last, strict=True))
+        shape = self.exact.shape(value)
+        if shape is not None:
+            return tuple(size if is_number(size) else None for size in shape)
+        declared = declared_shape(value)
+        return declared and (None,) * len(declared) if self.dynamic else declared
 
     def dtype(self, value: ir.Value) -> ir.DataType | None:
-        return value.dtype or self.traces[0].dtype(value)
-
-    def is_from_size(self, value: ir.Value) -> bool:
-        """Whether a size that can change went into `value`."""
-        return self.dynamic and self.traces[0].is_from_size(value)
+        return value.dtype or self.exact.dtype(value)
 
     def constant(self, value: ir.Value | None) -> np.ndarray | None:
         """The content of `value`, if no input changes it."""
-        if value is None or not all(trace.is_constant(value) for trace in self.traces):
-            return None
         try:
-            first, *others = (trace.array(value) for trace in self.traces)
+            return self.exact.array(value) if value and self.exact.is_fixed(value) else None
         except Refusal:
             return None
-        if first.dtype.kind == "f" and self.is_from_size(value):
-            return None  # two samples are too few to prove that a factor never changes
-        return first if all(np.array_equal(first, other) for other in others) else None
+
+    def _samples(self) -> Iterator[list[Trace]]:
+        """Independent axes get different sizes first. The model may need them to be equal."""
+        for pair in _SAMPLES:
+            apart, alike = (
+                [bind_inputs(self._graph, *sample, step) for sample in pair]
+                for step in (_FURTHER, 0)
+            )
+            for bindings in (apart, alike)[apart == alike :]:
+                yield [Trace(self._graph, self._opset, *bound) for bound in bindings]
 
 
 def working_size(graph: ir.Graph, opset: int) -> int:
@@ -78,7 +96,7 @@ def working_size(graph: ir.Graph, opset: int) -> int:
     values = [value for node in graph for value in node.outputs if value.uses()]
     unknown = {}
     for size in _SQUARES if Shapes(graph, opset).dynamic else _SQUARES[:1]:
-        trace = Trace(opset, *bind_inputs(graph, 1, [size]))
+        trace = Trace(graph, opset, *bind_inputs(graph, 1, [size]))
         unknown[size] = sum(trace.shape(value) is None for value in values)
         if not unknown[size]:
             break
@@ -86,20 +104,34 @@ def working_size(graph: ir.Graph, opset: int) -> int:
 
 
 def bind_inputs(
-    graph: ir.Graph, batch: int, sizes: Sequence[int]
+    graph: ir.Graph, batch: int, sizes: Sequence[int], step: int = 0
 ) -> tuple[dict[ir.Value, tuple[int, ...]], dict[str, int]]:
-    """A concrete shape for each input of known rank, and the sizes given to named axes."""
-    shapes, symbols = {}, dict[str, int]()
-    for value in fed_inputs(graph):
-        if value.shape is None:
-            continue
-        supply, shape = itertools.cycle(sizes), []
-        for axis, size in enumerate(declared_shape(value) or ()):
-            if size is None:
-                size = next(supply) if axis else batch
-                if symbol := getattr(value.shape[axis], "value", None):
-                    size = symbols.setdefault(str(symbol), size)
-            shape.append(size)
+    """A concrete shape for each input of known rank, and the sizes given to named axes.
+
+    Each input takes `sizes` in turn, larger by `step` than the input before it.
+    """
+    supplies: dict[ir.Value, Iterator[int]] = {}
+
+    def choose(value: ir.Value, axis: int) -> int:
+        if axis and value not in supplies:
+            supplies[value] = itertools.cycle([size + step * len(supplies) for size in sizes])
+        return next(supplies[value]) if axis else batch
+
+    return _bind(graph, choose)
+
+
+def _bind(
+    graph: ir.Graph, choose: Callable[[ir.Value, int], Any]
+) -> tuple[dict[ir.Value, tuple[Any, ...]], dict[str, Any]]:
+    """An initializer that is also an input is only a default, so it is bound like any other."""
+    shapes, symbols = {}, dict[str, Any]()
+    for value in (value for value in graph.inputs if value.shape is not None):
+        shape: list[Any] = list(declared_shape(value) or ())
+        for axis in (axis for axis, size in enumerate(shape) if size is None):
+            name = str(value.shape and value.shape[axis])
+            shape[axis] = symbols[name] if name in symbols else choose(value, axis)
+            if name not in _NO_NAMES:
+                symbols[name] = shape[axis]
         shapes[value] = tuple(shape)
     return shapes, symbols
 

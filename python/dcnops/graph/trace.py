@@ -1,12 +1,13 @@
-"""Shapes and constants of a model at one concrete input size, found without running it.
+"""Shapes and constants of a model at one size of its inputs, found without running it.
 
-ONNX's whole-model inference stops at custom nodes and at most of the shape arithmetic that
-exporters leave. A trace infers node by node, on demand, and evaluates that arithmetic.
+That size may be symbolic, and then the trace holds for every input. ONNX's whole-model inference
+stops at custom nodes and at most of the shape arithmetic that exporters leave. A trace infers node
+by node, on demand, and evaluates that arithmetic.
 """
 
+import contextlib
 import itertools
 import math
-import warnings
 from collections import ChainMap
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,8 +18,9 @@ import onnx
 import onnx_ir as ir
 
 from dcnops import running
-from dcnops.errors import Refusal, summary
-from dcnops.graph import nodes
+from dcnops.errors import Refusal
+from dcnops.graph import constants, nodes, shape_rules
+from dcnops.graph.polynomial import Expression, is_number
 from dcnops.graph.query import (
     MICROSOFT,
     attributes,
@@ -28,57 +30,57 @@ from dcnops.graph.query import (
     operand,
     operands,
 )
+from dcnops.graph.sizes import Sizes
 
 _MAX_EVALUATED_ELEMENTS = 2**27
 _SMALL = 64  # elements, as in a shape or a list of pads
 _FLOAT_SHAPE_OPERANDS = ("Range", "Resize", "Upsample", "OneHot")
-# Operators whose work is in proportion to their output, which is bounded before they run.
-_EVALUATED = """Abs Add AffineGrid And Cast CastLike Ceil Clip Concat Constant ConstantOfShape
-    CumSum DequantizeLinear Div Equal Expand Flatten Floor Gather GatherElements GatherND Greater
-    GreaterOrEqual Identity Less LessOrEqual Max Min Mod Mul Neg Not Or Pad Pow QuantizeLinear Range
-    Reciprocal ReduceMax ReduceMin ReduceProd ReduceSum Reshape Round ScatterND Slice Split Sqrt
-    Squeeze Sub Sum Tile Transpose Unsqueeze Where Xor"""
-_EVALUATED_OPS = _EVALUATED.split()
 
 
 @dataclass(frozen=True)
 class _Fact:
     dtype: ir.DataType | None
-    shape: tuple[int, ...] | None
+    shape: tuple[Expression, ...] | None
     constant: bool = False
-    from_size: bool = False
 
 
 class Trace:
     def __init__(
         self,
+        graph: ir.Graph,
         opset: int,
-        input_shapes: Mapping[ir.Value, tuple[int, ...]],
-        symbols: Mapping[str, int],
+        input_shapes: Mapping[ir.Value, tuple[Expression, ...]],
+        symbols: Mapping[str, Expression],
+        sizes: Sizes | None = None,
     ) -> None:
-        self._opset = opset
-        self._symbols = symbols
+        """`sizes` makes it symbolic. `symbols` has the sizes of the axes that the file names."""
+        self._graph, self._opset, self._symbols = graph, opset, symbols
+        self._is_symbolic, self.sizes = sizes is not None, sizes or Sizes()
         self._facts = {value: _Fact(value.dtype, shape) for value, shape in input_shapes.items()}
         self._small_arrays: dict[ir.Value, np.ndarray] = {}
 
-    def shape(self, value: ir.Value) -> tuple[int, ...] | None:
-        return self._fact(value).shape
+    def shape(self, value: ir.Value) -> tuple[Expression, ...] | None:
+        shape = self._fact(value).shape
+        return tuple(map(self.sizes.resolved, shape)) if shape and self._is_symbolic else shape
 
     def dtype(self, value: ir.Value) -> ir.DataType | None:
         return self._fact(value).dtype
 
     def is_constant(self, value: ir.Value) -> bool:
-        """Whether `value` follows from the weights and the input's size alone."""
+        """Whether `value` follows from the weights and the input's size alone. In a symbolic
+        trace, only small values that a size goes into count."""
         return self._fact(value).constant
 
-    def is_from_size(self, value: ir.Value) -> bool:
-        """Whether some tensor's shape went into `value`."""
-        return self._fact(value).from_size
+    def is_fixed(self, value: ir.Value) -> bool:
+        """Whether it is a constant that holds only numbers."""
+        return self.is_constant(value) and not self._holds_sizes(value)
 
     def array(self, value: ir.Value) -> np.ndarray:
         """The content of a constant value."""
         if not self.is_constant(value):
             raise Refusal(f"'{value.name}' is not constant")
+        if self._holds_sizes(value):
+            return np.vectorize(self.sizes.resolved, [object])(self._small_arrays[value])
         arrays, elements = ChainMap[ir.Value, np.ndarray]({}, self._small_arrays), 0
         for pending in _upstream(value, arrays, self._data_sources):
             node = pending.producer()
@@ -95,87 +97,19 @@ class Trace:
         )
         return arrays[value]
 
-    def evaluate(self, node: ir.Node, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """Runs a standard node on one array for each of its inputs that is present."""
-        from onnx.reference import ReferenceEvaluator  # slow to import, and often not needed
+    def call(self, node: ir.Node) -> shape_rules.Call:
+        def content(value: ir.Value) -> np.ndarray | None:
+            return self.array(value) if self.is_constant(value) else None
 
-        feeds = {str(v.name): array for v, array in zip(operands(node), arrays, strict=True)}
-        proto = ir.serde.serialize_node(node)
-        # A lone node would be run at the newest opset; a function carries its own.
-        is_late = is_op(node, "QuantizeLinear", "DequantizeLinear")  # it lacks their early forms
-        opset = max(self._opset, 19 * is_late)
-        opsets = [onnx.helper.make_opsetid("", opset)]
-        function = onnx.helper.make_function("", "f", list(feeds), proto.output, [proto], opsets)
-        try:
-            with warnings.catch_warnings(), np.errstate(all="ignore"):
-                warnings.simplefilter("ignore")
-                results = ReferenceEvaluator(function).run(None, feeds, attributes={})
-        except Exception as error:  # numpy's and the evaluator's, of any type
-            raise Refusal(f"cannot evaluate {node.op_type}: {summary(error)}") from error
-        return [np.asarray(result) for result in results]
-
-    def _fact(self, value: ir.Value) -> _Fact:
-        for pending in _upstream(value, self._facts, _shape_sources):
-            node = pending.producer()
-            if node is not None:
-                inferred = dict(zip(node.outputs, self._infer(node), strict=False))
-                from_size = is_op(node, "Shape", "Size") or any(
-                    self._facts[source].from_size for source in _shape_sources(node)
-                )
-                for output in node.outputs:
-                    fact = inferred.get(output, _Fact(None, None))
-                    if fact.shape is None:
-                        fact = _Fact(fact.dtype or output.dtype, self._declared(output).shape)
-                    self._facts[output] = replace(fact, from_size=from_size)
-            elif pending.const_value is not None:
-                tensor = pending.const_value
-                # An initializer that is also an input is only a default.
-                fixed = not pending.is_graph_input()
-                self._facts[pending] = _Fact(tensor.dtype, tuple(tensor.shape.numpy()), fixed)
-            else:
-                self._facts[pending] = self._declared(pending)
-        return self._facts[value]
-
-    def _declared(self, value: ir.Value) -> _Fact:
-        sizes = declared_shape(value)
-        if sizes is None or value.shape is None:
-            return _Fact(value.dtype, None)
-        bound: Any = tuple(
-            self._symbols.get(str(symbol)) if size is None else size
-            for size, symbol in zip(sizes, value.shape, strict=True)
-        )
-        return _Fact(value.dtype, None if None in bound else bound)
-
-    def _infer(self, node: ir.Node) -> list[_Fact]:
-        sources = operands(node)
-        try:
-            if nodes.is_ours(node) and sources:
-                shape = nodes.output_shape(node, self.shape)
-                return [_Fact(self.dtype(sources[0]), None if None in (shape or ()) else shape)]
-            if is_op(node, "If") and sources:
-                return self._infer_if(node)
-            if is_op(node, "Constant") and "value" in node.attributes:
-                tensor = attributes(node)["value"]
-                return [_Fact(tensor.dtype, tuple(tensor.shape.numpy()), True)]
-            if part := self.sequence_part(node):
-                whole, axis, span = part
-                sizes = list(self.shape(whole) or ())
-                sizes[axis] = len(span)
-                return [_Fact(self.dtype(whole), tuple(sizes))]
-            if not all(map(self.dtype, sources)):
-                return []
-            if node.domain == MICROSOFT or not onnx.defs.has(node.op_type, self._opset):
-                return self._ask_runtime(node)
-            return [] if node.domain else self._infer_standard(node)
-        except Exception:  # The node is invalid, at least at this size. onnx raises many types.
-            return []
+        return shape_rules.Call(node, self.sizes, self.shape, content, node.graph is self._graph)
 
     def taken_outputs(self, node: ir.Node) -> Sequence[ir.Value]:
         branch = "then_branch" if self.array(operands(node)[0]).item() else "else_branch"
         return attributes(node)[branch].outputs
 
-    def sequence_part(self, node: ir.Node) -> tuple[ir.Value, int, range] | None:
-        """If `node` takes one member of a split tensor: that tensor, its axis, and the span."""
+    def sequence_part(self, node: ir.Node) -> tuple[ir.Value, int, Any, Any] | None:
+        """If `node` takes one member of a split tensor: that tensor, its axis, and the member's
+        start and end."""
         split = made_by(operand(node, 0), "SplitToSequence") if is_op(node, "SequenceAt") else None
         if split is None or not all(
             map(self.is_constant, (*operands(split)[1:], *operands(node)[1:]))
@@ -185,20 +119,132 @@ class Trace:
         axis, shape = settings.get("axis", 0), self.shape(whole)
         if shape is None or not (given or settings.get("keepdims", 1)):
             return None
-        lengths = self.array(given[0]) if given else np.array(1)
-        ends = lengths.cumsum().tolist() if lengths.ndim else [*range(0, shape[axis], lengths)][1:]
-        spans = itertools.pairwise([0, *ends] if lengths.ndim else [0, *ends, shape[axis]])
-        return whole, axis, range(*list(spans)[self.array(operands(node)[1]).item()])
+        lengths, at = self.array(given[0]).tolist() if given else 1, self.array(operands(node)[1])
+        if isinstance(lengths, list):
+            bounds = [0, *itertools.accumulate(lengths)]
+        elif is_number(lengths) and is_number(shape[axis]):
+            bounds = [*range(0, shape[axis], lengths), shape[axis]]
+        else:
+            return None
+        return (
+            (whole, axis, *[*itertools.pairwise(bounds)][at.item()]) if at.dtype != object else None
+        )
+
+    def _holds_sizes(self, value: ir.Value) -> bool:
+        return value in self._small_arrays and self._small_arrays[value].dtype == object
+
+    def _fact(self, value: ir.Value) -> _Fact:
+        if value in self._facts:
+            return self._facts[value]
+        for pending in _upstream(value, self._facts, _shape_sources):
+            node = pending.producer()
+            if node is not None:
+                facts = itertools.chain(self._infer(node), itertools.repeat(_Fact(None, None)))
+                for output, fact in zip(node.outputs, facts, strict=False):
+                    self._facts[output] = self._completed(output, fact)
+                if self._is_symbolic and self._facts[pending].constant:
+                    self._follow_sizes(node)
+            elif pending.const_value is not None and not pending.is_graph_input():
+                tensor = pending.const_value
+                self._facts[pending] = _Fact(tensor.dtype, tuple(tensor.shape.numpy()), True)
+            else:
+                self._facts[pending] = self._completed(pending, self._declared(pending))
+        return self._facts[value]
+
+    def _completed(self, value: ir.Value, fact: _Fact) -> _Fact:
+        """Each size that inference has left open gets a symbol of its own. What a file declares
+        for a standard node is often stale, if its inputs were made dynamic later."""
+        node, dtype, shape = value.producer(), fact.dtype or value.dtype, fact.shape
+        if shape is None or None in shape:
+            if not self._is_symbolic or (node and node.domain not in ("", MICROSOFT, nodes.DOMAIN)):
+                shape = self._declared(value).shape
+            if self._is_symbolic and shape is not None:
+                shape = tuple(
+                    self.sizes.unknown(value, axis) if size is None else size
+                    for axis, size in enumerate(shape)
+                )
+            return _Fact(dtype, None if None in (shape or ()) else shape)
+        return _Fact(dtype, shape, fact.constant and all(map(is_number, shape)))
+
+    def _declared(self, value: ir.Value) -> _Fact:
+        sizes = declared_shape(value)
+        if sizes is None or value.shape is None:
+            return _Fact(value.dtype, None)
+        named = zip(sizes, map(self._symbols.get, map(str, value.shape)), strict=True)
+        return _Fact(value.dtype, tuple(bound if size is None else size for size, bound in named))
+
+    def _follow_sizes(self, node: ir.Node) -> None:
+        """Evaluates at once what a size goes into, since only that tells whether it is fixed."""
+        sources, (dtype, shape) = self._data_sources(node), self._result(node)
+        if not (is_op(node, "Shape", "Size") or any(map(self._holds_sizes, sources))):
+            return
+        results = None
+        with contextlib.suppress(Refusal):
+            if is_op(node, "Shape", "Size", "If"):
+                results = self._compute(node, {value: self.array(value) for value in sources})
+            elif all(nodes.product(self.shape(v)) <= _SMALL for v in (*sources, *node.outputs)):
+                given = list(map(self.array, sources))
+                results = constants.evaluate_sizes(
+                    self.sizes, node, given, (dtype, shape), self._opset
+                )
+        for at, value in enumerate(node.outputs):
+            if results and results[at] is not None:
+                self._small_arrays[value] = results[at]
+            else:
+                self._facts[value] = replace(self._facts[value], constant=False)
+
+    def _infer(self, node: ir.Node) -> list[_Fact]:
+        sources = operands(node)
+        try:
+            if nodes.is_ours(node) and sources:
+                return [_Fact(self.dtype(sources[0]), nodes.output_shape(node, self.shape))]
+            if is_op(node, "If") and sources:
+                return self._infer_if(node)
+            if is_op(node, "Constant") and "value" in node.attributes:
+                tensor = attributes(node)["value"]
+                return [_Fact(tensor.dtype, tuple(tensor.shape.numpy()), True)]
+            if part := self.sequence_part(node):
+                whole, axis, start, end = part
+                sizes = list(self.shape(whole) or ())
+                sizes[axis] = end - start
+                return [_Fact(self.dtype(whole), tuple(sizes))]
+            if node.domain not in ("", MICROSOFT) or not all(map(self.dtype, sources)):
+                return []
+            is_standard = not node.domain and onnx.defs.has(node.op_type, self._opset)
+            facts = self._ask_onnx(node) if is_standard else self._ask_runtime(node)
+            return self._by_rules(node, facts) if self._is_symbolic else facts
+        except Exception:  # The node is invalid, at least at this size. onnx raises many types.
+            return []
+
+    def _by_rules(self, node: ir.Node, facts: list[_Fact]) -> list[_Fact]:
+        shapes = [self.shape(value) or () for value in operands(node)]
+        has_symbols = not all(map(is_number, itertools.chain(*shapes)))
+        if has_symbols or any(map(self._holds_sizes, operands(node))):
+            with contextlib.suppress(shape_rules.Unknown):
+                found = zip(facts, shape_rules.infer(self.call(node)), strict=True)
+                return [replace(f, shape=None if s is None else tuple(s)) for f, s in found]
+        return facts
+
+    def _named(self, node: ir.Node) -> tuple[dict[str, onnx.TypeProto], dict[str, Expression]]:
+        """The type of each input, with a name for each expression; and those by their names."""
+        names: dict[Expression, str] = {}
+        types = {}
+        for value in operands(node):
+            shape: Any = self.shape(value)
+            dims = shape and [
+                size if is_number(size) else names.setdefault(size, f"s{len(names)}")
+                for size in shape
+            ]
+            types[str(value.name)] = onnx.helper.make_tensor_type_proto(self.dtype(value), dims)
+        return types, {name: size for size, name in names.items()}
 
     def _ask_runtime(self, node: ir.Node) -> list[_Fact]:
         """Its optimiser and its quantiser write operators that only it knows."""
-        shapes = {value: self.shape(value) for value in operands(node)}
-        if node.domain not in ("", MICROSOFT) or None in shapes.values():
+        if None in map(self.shape, operands(node)):
             return []
+        types, sizes = self._named(node)
         graph = onnx.GraphProto(name="node", node=[ir.serde.serialize_node(node)])
-        for value, shape in shapes.items():
-            dtype: Any = self.dtype(value)
-            graph.input.append(onnx.helper.make_tensor_value_info(str(value.name), dtype, shape))
+        graph.input.extend(itertools.starmap(onnx.helper.make_value_info, types.items()))
         graph.output.extend(onnx.ValueInfoProto(name=v.name) for v in node.outputs if v.name)
         opsets = [onnx.helper.make_opsetid(*pair) for pair in (("", self._opset), (MICROSOFT, 1))]
         model = onnx.helper.make_model(graph, opset_imports=opsets, ir_version=7)
@@ -207,30 +253,31 @@ class Trace:
         found = {}
         for output in running.open_session(model.SerializeToString(), options).get_outputs():
             dtype = ir.DataType[output.type.removeprefix("tensor(").removesuffix(")").upper()]
-            is_known = output.shape and all(isinstance(size, int) for size in output.shape)
-            found[output.name] = _Fact(dtype, tuple(output.shape) if is_known else None)
+            shape = tuple(
+                size if isinstance(size, int) else sizes.get(size) for size in output.shape
+            )
+            found[output.name] = _Fact(dtype, shape or None)
         return [found.get(value.name, _Fact(None, None)) for value in node.outputs]
 
     def _infer_if(self, node: ir.Node) -> list[_Fact]:
-        if self.is_constant(operands(node)[0]):
+        if self.is_fixed(operands(node)[0]):
             return [self._fact(value) for value in self.taken_outputs(node)]
-        then, otherwise = (
-            [self._fact(value) for value in attributes(node)[branch].outputs]
-            for branch in ("then_branch", "else_branch")
-        )
-        return [
-            _Fact(a.dtype, a.shape if a.shape == b.shape else None)
-            for a, b in zip(then, otherwise, strict=False)
-        ]
+        facts = []
+        branches = (attributes(node)[name].outputs for name in ("then_branch", "else_branch"))
+        for pair in zip(*branches, strict=False):
+            first, second = map(self.shape, pair)
+            shape = None
+            if first is not None and second is not None and len(first) == len(second):
+                shape = tuple(a if a == b else None for a, b in zip(first, second, strict=True))
+            facts.append(_Fact(self.dtype(pair[0]), shape))
+        return facts
 
-    def _infer_standard(self, node: ir.Node) -> list[_Fact]:
-        types, data = {}, {}
-        for value in operands(node):
+    def _ask_onnx(self, node: ir.Node) -> list[_Fact]:
+        (types, sizes), data = self._named(node), {}
+        for value in filter(self.is_fixed, operands(node)):
             fact: Any = self._fact(value)
-            types[str(value.name)] = onnx.helper.make_tensor_type_proto(fact.dtype, fact.shape)
-            small = fact.constant and len(fact.shape) <= 1 and math.prod(fact.shape) <= _SMALL
-            relevant = fact.dtype.is_integer() or node.op_type in _FLOAT_SHAPE_OPERANDS
-            if small and relevant:
+            small = len(fact.shape) <= 1 and math.prod(fact.shape) <= _SMALL
+            if small and (fact.dtype.is_integer() or node.op_type in _FLOAT_SHAPE_OPERANDS):
                 data[str(value.name)] = onnx.numpy_helper.from_array(self.array(value))
         outputs = onnx.shape_inference.infer_node_outputs(
             onnx.defs.get_schema(node.op_type, self._opset),
@@ -242,9 +289,10 @@ class Trace:
         if is_op(node, "Shape", "Size"):
             constant = self.shape(operands(node)[0]) is not None
         else:
-            constant = is_op(node, *_EVALUATED_OPS) and all(map(self.is_constant, operands(node)))
-        facts = [_from_type(outputs.get(str(value.name)), constant) for value in node.outputs]
-        if node.op_type == "Reshape":  # onnx does not compare the element counts
+            is_known = is_op(node, *constants.OPERATORS)
+            constant = is_known and all(map(self.is_constant, operands(node)))
+        facts = [_from_type(outputs.get(str(v.name)), sizes, constant) for v in node.outputs]
+        if node.op_type == "Reshape" and not self._is_symbolic:  # onnx does not compare the counts
             before = nodes.product(self.shape(operands(node)[0]))
             if before != nodes.product(facts[0].shape):
                 return [_Fact(facts[0].dtype, None)]
@@ -255,26 +303,35 @@ class Trace:
             return list(filter(self.is_constant, self.taken_outputs(node)))
         return [] if is_op(node, "Shape", "Size") else operands(node)
 
+    def _result(self, node: ir.Node) -> Any:
+        return self.dtype(node.outputs[0]), self.shape(node.outputs[0])
+
     def _compute(self, node: ir.Node, arrays: Mapping[ir.Value, np.ndarray]) -> list[Any]:
         settings = attributes(node)
         if is_op(node, "If"):
             return [arrays.get(value) for value in self.taken_outputs(node)]
         if is_op(node, "Shape", "Size"):
-            shape = np.array(self.shape(operands(node)[0]), np.int64)
+            shape = self.shape(operands(node)[0]) or ()
             part = shape[settings.get("start") : settings.get("end")]
-            return [part if node.op_type == "Shape" else np.array(shape.prod())]
+            elements = part if node.op_type == "Shape" else [math.prod(shape)]
+            return [constants.as_array(elements, *self._result(node))]
         if is_op(node, "Constant") and "value" in settings:
             return [settings["value"].numpy()]
-        return self.evaluate(node, [arrays[value] for value in operands(node)])
+        given = [arrays[value] for value in operands(node)]
+        return constants.evaluate(node, given, self._result(node), self._opset)
 
 
-def _from_type(proto: onnx.TypeProto | None, constant: bool) -> _Fact:
+def _from_type(proto: Any, sizes: Mapping[str, Expression], constant: bool) -> _Fact:
     if proto is None or not proto.tensor_type.elem_type:
         return _Fact(None, None)
-    dtype, dims = ir.DataType(proto.tensor_type.elem_type), proto.tensor_type.shape.dim
-    sizes = tuple(dim.dim_value if dim.HasField("dim_value") else -1 for dim in dims)
-    known = proto.tensor_type.HasField("shape") and min(sizes, default=0) >= 0
-    return _Fact(dtype, sizes, constant) if known else _Fact(dtype, None)
+    shape = tuple(
+        dim.dim_value if dim.HasField("dim_value") else sizes.get(dim.dim_param)
+        for dim in proto.tensor_type.shape.dim
+    )
+    is_valid = proto.tensor_type.HasField("shape") and not any(
+        dim.dim_value < 0 for dim in proto.tensor_type.shape.dim
+    )
+    return _Fact(ir.DataType(proto.tensor_type.elem_type), shape if is_valid else None, constant)
 
 
 def _shape_sources(node: ir.Node) -> list[ir.Value]:

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from dcnops.errors import Refusal
 
 
@@ -56,6 +58,15 @@ class Window:
 
     def reach(self, axis: int) -> int:
         return self.dilations[axis] * (self.kernel[axis] - 1) + 1
+
+    def scaled_points(self, scale: float, without_centre: bool) -> np.ndarray:
+        """The (x, y) of DCNv3's points in the first window, column by column."""
+        kernel, dilation = np.flip(self.kernel), np.flip(self.dilations)
+        cells = np.indices(tuple(kernel)).reshape(2, -1).T
+        if without_centre:
+            cells = cells[(cells != kernel // 2).any(axis=1)]
+        centre = dilation * (kernel - 1) // 2
+        return centre + scale * (cells * dilation - centre)
 
     def output(self, extent: Sequence[int | None]) -> list[Any]:
         """(Ho, Wo) for an input of (H, W). What is unknown gives None."""

@@ -1,6 +1,5 @@
 """DCNv3: each channel is a weighted sum of its own samples, in a window."""
 
-import functools
 from collections.abc import Iterator
 
 import numpy as np
@@ -59,6 +58,4 @@ def matches(total: SampleSum) -> Iterator[Match]:
             inputs,
             settings,
             views.cheapest(total.form, outputs, frame, "result"),
-            offsets.rounding,
-            test_fully=functools.partial(window.require_regular, total, points, offsets),
         )

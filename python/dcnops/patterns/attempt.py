@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from types import ModuleType
 
-from dcnops.analysis.evaluation import border_of
-from dcnops.analysis.normal import NormalForm
+from dcnops.analysis.budget import Budget, Exhausted
+from dcnops.analysis.normal import NormalForm, border_of
 from dcnops.errors import Refusal
 from dcnops.graph.editor import Editor, Site
 from dcnops.graph.nodes import BORDERS
@@ -38,9 +38,15 @@ class Attempt:
             site.reason = f"{self._reason}{hint if self._editor.shapes.dynamic else ''}"
         return site
 
-    def fuse(self) -> bool:
+    def fuse(self, budget: Budget) -> bool:
         shapes = self._editor.shapes
-        forms = [NormalForm(shapes, which) for which in range(len(shapes.traces))]
+        forms = [NormalForm(shapes, trace, budget) for trace in shapes.traces]
+        is_fused = self._fuse(forms)
+        if budget.is_spent and not is_fused:
+            self.is_miss, self._reason = self.is_miss or self.region.is_suspect, Exhausted()
+        return is_fused
+
+    def _fuse(self, forms: list[NormalForm]) -> bool:
         seen: list[list[int]] = []
         for sees_copies in (True, False):
             try:
@@ -57,6 +63,8 @@ class Attempt:
             try:
                 self._replace(readings)
             except Refusal as reason:
+                if forms[0].budget.is_spent:
+                    break
                 is_weighted = total.is_free and bool(total.terms.masks)
                 is_web = self.region.has_gathers and self.region.is_suspect
                 self._note(reason, self._likeness(total), total.has_window or is_weighted or is_web)
@@ -75,16 +83,24 @@ class Attempt:
     def _replace(self, readings: list[SampleSum]) -> None:
         if not self.region.is_private:
             raise Refusal("something else reads its intermediate results")
-        borders, reasons = self._borders(readings[0].form), []
-        for kind, match in self._matches(readings)[:_MOST_CHECKED]:
+        form = readings[0].form
+        borders, reasons = self._borders(form), []
+        # What lies upstream may do nothing at the sample sizes, and something at others.
+        for is_wary in (False, True)[: 1 + form.shapes.dynamic]:
+            form.is_wary = is_wary
             try:
-                node = match.apply(self._editor, self._name, borders)
+                for kind, match in self._matches(readings)[:_MOST_CHECKED]:
+                    try:
+                        node = match.apply(self._editor, form, self._name, borders)
+                    except Refusal as reason:
+                        reasons.append(reason)
+                    else:
+                        self.is_miss, self.kind, self._reason = False, kind, None
+                        self._editor.record(self.site(), node)
+                        return
             except Refusal as reason:
                 reasons.append(reason)
-            else:
-                self.is_miss, self.kind, self._reason = False, kind, None
-                self._editor.record(self.site(), node)
-                return
+        form.is_wary = False
         raise reasons[0]
 
     def _matches(self, readings: list[SampleSum]) -> list[tuple[ModuleType, Match]]:

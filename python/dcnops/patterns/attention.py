@@ -46,7 +46,7 @@ def matches(total: SampleSum) -> Iterator[Match]:
     if max(counts) == 1 and (value[1:] or value[0].cost[1]):
         return  # a blend of warped images, which is quicker in place
     outputs = total.outputs(total.terms.owner[table[..., 0].ravel()])
-    for locations, rounding in options:
+    for locations in options:
         is_joined = len(locations.shape) == 5
         shares = frame(*(forms[-1:] if is_joined else forms))
         parts = [variable[points] for variable in variables]
@@ -56,22 +56,19 @@ def matches(total: SampleSum) -> Iterator[Match]:
             {"x": value, "locations": [locations], "weights": weights},
             {"points": counts} if is_joined else {},
             views.cheapest(form, outputs, frame(), "result"),
-            rounding * sizes.max(),
             levels=extents,
         )
 
 
-def _locations(
-    total: SampleSum, points: np.ndarray, sizes: np.ndarray, frame: Frame
-) -> list[tuple[View, float]]:
-    """Each with its rounding. A Clip to the map may be the border rule, or the model's own."""
-    found: dict[tuple[ir.Value, ...], tuple[View, float]] = {}
+def _locations(total: SampleSum, points: np.ndarray, sizes: np.ndarray, frame: Frame) -> list[View]:
+    """A Clip to the map may be the border rule, or the model's own."""
+    found: dict[tuple[ir.Value, ...], View] = {}
     for clamps in (False, True):
         lineage = total.coordinates(points, "xy", clamps)
         restate = functools.partial(_as_locations, sizes, lineage)
         with contextlib.suppress(Refusal):
             view = views.cheapest(total.form, lineage.cuts(), frame, "grid", restate)
-            found.setdefault(tuple(view.sources), (view, lineage.roots().rounding))
+            found.setdefault(tuple(view.sources), view)
     if not found:
         raise Refusal("its grid is not 2 * location - 1, nor another known form")
     return list(found.values())

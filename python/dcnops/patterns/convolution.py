@@ -49,9 +49,7 @@ def matches(total: SampleSum) -> Iterator[Match]:
             inputs,
             settings,
             views.cheapest(form, outputs, frame, "result"),
-            offsets.rounding,
             constants=functools.partial(_parameters, total, ordered, offsets.starts.window.kernel),
-            test_fully=functools.partial(window.require_regular, total, points, offsets),
         )
 
 

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from dcnops.analysis import check, quantised, sizes
-from dcnops.analysis.check import Noise, Trial
-from dcnops.analysis.normal import Kind, NormalForm
+from dcnops.analysis import quantised, sizes
+from dcnops.analysis.normal import Kind, NormalForm, between
 from dcnops.analysis.sizes import Size, Sizer
 from dcnops.analysis.views import View
 from dcnops.errors import Refusal
 from dcnops.graph.editor import Editor, Patch
+from dcnops.proof import Proof
 
 
 @dataclass
@@ -24,12 +24,8 @@ class Match:
     """By role. The views of `x` are joined, as levels; those of another role are multiplied."""
     settings: dict[str, Any]
     output: View
-    rounding: float
-    """How many pixels the graph's own coordinates can be off."""
     constants: Callable[[], dict[str, Any]] = dict
     """More inputs, which are costly to read: arrays, or views."""
-    test_fully: Callable[[], None] = lambda: None
-    """Tests what a check at only some outputs could miss."""
     levels: Sequence[Sequence[Size]] = field(default_factory=list)
 
     @property
@@ -37,32 +33,29 @@ class Match:
         views = (self.output, *(view for role in self.inputs.values() for view in role))
         return tuple(np.sum([view.cost for view in views], axis=0))
 
-    def apply(self, editor: Editor, name: str, borders: Sequence[str]) -> ir.Node:
-        """With the first border rule that gives the graph's own results."""
+    def apply(self, editor: Editor, form: NormalForm, name: str, borders: Sequence[str]) -> ir.Node:
+        """With the first border rule for which it is proved to give the graph's own results."""
         inputs, (output,) = self.inputs | self.constants(), self.output.sources
-        noises = _noises(inputs)
-        trials = [
-            Trial(editor, which, output, noises) for which in range(len(editor.shapes.traces))
-        ]
-        if not all(trial.is_whole for trial in trials):
-            self.test_fully()
-        form = NormalForm(editor.shapes)
-        replaced = check.between(form, output, noises)
+        views = (view for role in inputs.values() if isinstance(role, list) for view in role)
+        leaves = dict.fromkeys(source for view in views for source in view.sources)
+        proof, replaced = (
+            Proof(editor.shapes, form.budget, output, leaves),
+            between(form, output, leaves),
+        )
         maps = (
             form.step(value).inputs[0] for value in replaced if form.step(value).kind is Kind.SAMPLE
         )
-        spare = [value for image in maps for value in check.between(form, image, noises)][::-1]
+        spare = [value for image in maps for value in between(form, image, leaves)][::-1]
         reasons = []
         for border in borders:
             with Patch(editor, name) as patch:
-                sizer = Sizer(patch, [*noises, output], set(replaced))
+                sizer = Sizer(patch, [*leaves, output], set(replaced))
                 sizer.fall_back_on(spare)
                 roles = self._roles(sizer, inputs, replaced)
                 node = patch.ours(self.op_type, roles, self.settings | _border(border))
                 result = self.output.restore(sizer, node.outputs[0])
                 try:
-                    for trial in trials:
-                        trial.compare(result, self.rounding)
+                    proof.require_equal(result)
                 except Refusal as reason:
                     reasons.append(reason)
                     continue
@@ -96,31 +89,6 @@ class Match:
 
 def _border(border: str) -> dict[str, str]:
     return {} if border == "zero" else {"border": border}
-
-
-def _noises(inputs: dict[str, Any]) -> dict[ir.Value, Noise]:
-    """The tensors that the node reads, each with random content that suits its role."""
-    noises: dict[ir.Value, Noise] = {}
-    for role, views in inputs.items():
-        for view in views if isinstance(views, list) else ():
-            for source in view.sources:
-                if role in ("offset", "locations"):
-                    noises[source] = functools.partial(_coordinates, role, view)
-                noises.setdefault(source, check.normal)
-    return noises
-
-
-def _coordinates(
-    role: str, view: View, random: np.random.Generator, shape: tuple[int, ...]
-) -> np.ndarray:
-    numbers = check.normal(random, shape)
-    if role == "locations":
-        numbers = 0.5 + 0.35 * numbers
-    else:  # mostly a pixel or two, some far outside the map, and some on a pixel's centre
-        numbers *= np.exp(1.5 * check.normal(random, shape))
-        numbers = np.where(random.random(shape, np.float32) < 0.2, numbers.round(), numbers)
-    scale = np.median(view.scale) or 1
-    return ((numbers - np.median(view.shift)) / scale).astype(np.float32)
 
 
 def _constant(patch: Patch, array: np.ndarray, replaced: Iterable[ir.Value]) -> ir.Value:

@@ -9,6 +9,7 @@ import numpy as np
 import onnx_ir as ir
 
 from dcnops.analysis import contraction, quantised
+from dcnops.analysis.budget import Budget
 from dcnops.analysis.lineage import Lineage
 from dcnops.analysis.normal import GATHERS, Kind, NormalForm, Step
 from dcnops.errors import Refusal
@@ -19,6 +20,7 @@ from dcnops.patterns.samplers import Sampler, rounded_values
 
 _MOST_CONTRACTIONS = 3  # over corners, channels and points
 _MOST_ORIGINS = 256
+_STEPS_TO_A_FIRST_READ = 4096
 _ADDS = ("Add", "Sub", "Sum")
 
 
@@ -60,6 +62,8 @@ class Region:
     is_private: bool
     """Whether its samples serve nothing but `end`."""
     has_gathers: bool
+    size: int
+    """The values from its samples to its end."""
     is_suspect: bool
     """Whether its operators alone suggest a deformable layer."""
 
@@ -68,7 +72,7 @@ class Survey:
     """One pass over a graph. Replacing a region leaves the others valid."""
 
     def __init__(self, graph: ir.Graph, shapes: Shapes) -> None:
-        self._form = NormalForm(shapes)
+        self._form = NormalForm(shapes, shapes.traces[0])
         self._order = {node: place for place, node in enumerate(graph)}
         self._flows: dict[ir.Value, _Flow] = {}
         self._ends: dict[ir.Value, list[ir.Value]] = defaultdict(list)
@@ -105,7 +109,7 @@ class Survey:
         has_gathers = any(is_op(sampler.producer(), *GATHERS) for sampler in samplers)
         is_suspect = len(samplers) > 2 or not types.isdisjoint(("ReduceSum", "Einsum"))
         is_suspect |= has_gathers and len(samplers) > 1 and self._flows[end].contractions > 0
-        return Region(end, samplers, self._flows, is_private, has_gathers, is_suspect)
+        return Region(end, samplers, self._flows, is_private, has_gathers, len(values), is_suspect)
 
     def unsummed(self, samplers: list[ir.Value]) -> list[list[Any]]:
         """Among `samplers`, each set of at least four gathers at the same rounded coordinates."""
@@ -195,11 +199,12 @@ class Survey:
         return frozenset(found)
 
     def _find_first_read(self, sampler: ir.Value) -> tuple[ir.Value, int] | None:
+        form = NormalForm(self._form.shapes, self._form.trace, Budget(_STEPS_TO_A_FIRST_READ))
         try:
-            x = Sampler(self._form, sampler).locate(np.zeros((1, 1), np.int64)).x
+            x = Sampler(form, sampler).locate(np.zeros((1, 1), np.int64)).x
+            root = Lineage(form, x, affine=True).roots() if len(x) else x
         except Refusal:
             return None
-        root = Lineage(self._form, x, affine=True).roots() if len(x) else x
         return next(((tensor, int(root.index[0, 0])) for tensor, _ in root.by_tensor()), None)
 
     def _mark_unfinished(self, term: ir.Value) -> None:

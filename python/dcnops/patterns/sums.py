@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from dcnops.analysis import check, indexing
+from dcnops.analysis import indexing
 from dcnops.analysis.elements import Elements, firsts, ranks
 from dcnops.analysis.lineage import Cut, Lineage
-from dcnops.analysis.normal import Kind, NormalForm
+from dcnops.analysis.normal import Kind, NormalForm, between
 from dcnops.analysis.sizes import Size
 from dcnops.errors import Refusal
 from dcnops.graph.query import is_op
@@ -85,8 +85,6 @@ class SampleSum:
         cls, forms: Sequence[NormalForm], region: Region, sees_copies: bool
     ) -> list["SampleSum"]:
         """One for each way to tell images from groups, those with the most images first."""
-        for form in forms:
-            check.require_affordable(form, region.end)
         axes = [Axes(form, region, sees_copies) for form in forms]
         if not any(each.places for each in axes) and axes[0].points > _MOST_POINTS_AT_ONE_PLACE:
             raise Unrelated  # a whole warped map is pooled, or goes to a dense layer
@@ -239,7 +237,7 @@ class SampleSum:
         """What is computed from the coordinates that the gathers round."""
         shares = set[ir.Value]().union(*(s.rounded for s in self._axes[0].samplers.values()))
         for tensor in {factor.tensors[0] for block in blocks for factor in block.factors if shares}:
-            for value in reversed(check.between(self.form, tensor, shares, (Kind.MOVE, Kind.MAP))):
+            for value in reversed(between(self.form, tensor, shares, (Kind.MOVE, Kind.MAP))):
                 step = self.form.step(value)
                 if step.kind in (Kind.MOVE, Kind.MAP) and not shares.isdisjoint(step.data):
                     shares.add(value)
@@ -255,7 +253,7 @@ class SampleSum:
         return is_alone and not all(self.form.is_fixed(value) for value, _ in roots.by_tensor())
 
     def _merge_corners(self, found: Terms) -> Terms:
-        """The top left corner stands for a sample. The check tests the others, and their shares."""
+        """The top left corner stands for a sample. The proof covers the rest."""
         if not self.region.has_gathers:
             return found
         point, shift = self._points(found)

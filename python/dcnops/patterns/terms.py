@@ -43,7 +43,7 @@ def expand(
     """Each block is of a sampler, or of something that is added to the samples.
 
     Signs are dropped, since they are part of a gather's bilinear shares. If one mattered
-    otherwise, the check would show it.
+    otherwise, the proof would fail.
     """
     stack = [Block(region.end, index, np.arange(index.shape[1]))]
     while stack:

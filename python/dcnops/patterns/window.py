@@ -15,7 +15,7 @@ from dcnops.graph.window import Window
 from dcnops.patterns.sums import SampleSum
 
 LAYOUTS = {"nchw": 1, "nhwc": 3}  # the axis of the channels
-_SLACK = 0.3  # pixels, for a window that was rounded to float16. The check is far stricter.
+_SLACK = 0.3  # pixels, for a window that was rounded to float16. The proof is far stricter.
 _IRREGULAR = "its points do not start in a regular window"
 
 
@@ -40,8 +40,6 @@ class Starts:
 class Offsets:
     starts: Starts
     view: View
-    rounding: float
-    """In pixels."""
 
 
 def frame(total: SampleSum, layout: str) -> Frame:
@@ -81,32 +79,13 @@ def offsets(total: SampleSum, points: np.ndarray, layout: str, is_v3: bool) -> O
             rest = ordered.scale[0] / scale
             ordered = ordered.with_map(np.where(abs(rest - 1) > tolerance + 1e-6, rest, 1), 0)
             if view := views.fit(total.form, Cut(ordered, cut.saves), places):
-                span = max(total.map(0).extent) + 2 * max(starts.window.pads)
-                found.append(Offsets(starts, view, elements.rounding * span))
+                found.append(Offsets(starts, view))
     if not found:
         raise Refusal(_IRREGULAR)
     # Upstream of the offsets lies their bias, which may be small.
     best = min(each.starts.misfit for each in found) + 1e-5
     closest = (each for each in reversed(found) if each.starts.misfit <= best)
     return min(closest, key=lambda each: each.view.cost)
-
-
-def require_regular(total: SampleSum, points: np.ndarray, found: Offsets) -> None:
-    """Tests the start of every sample, which a check at some outputs does not."""
-    places = frame(total, "nchw")
-    everywhere = np.indices([size[0] for size in places.axes]).reshape(3, -1).T
-    steps = [(places.places == step).all(1).argmax() for step in np.eye(3)]
-    for term in points.ravel():
-        for axis, start in enumerate((total.terms.y[[term]], total.terms.x[[term]])):
-            index = start.index[0] + everywhere @ (start.index[steps] - start.index[0])
-            edges = np.array(
-                [[total.map(term).extent[axis]], [max(total.map(term).first[axis], 0)]]
-            )
-            root = Lineage(total.form, start.at(index), True, edges, found.view.sources).roots()
-            shift = root.shift[:, 0] - everywhere[:, 1 + axis] * found.starts.window.strides[axis]
-            slack = 1e-4 + 4 * found.rounding
-            if np.ptp(shift) > slack or np.ptp(root.scale) > slack * abs(root.scale[0, 0]):
-                raise Refusal(_IRREGULAR)
 
 
 def _scales(coordinates: Elements) -> list[float]:

@@ -35,7 +35,6 @@ def require_opset(graph: ir.Graph, opset: int) -> None:
 
 def lower(editor: Editor) -> None:
     ours = list(filter(nodes.is_ours, live_nodes(editor.graph)))
-    editor.shapes.settle([node.outputs[0] for node in ours])
     for node in (node for node in ours if node.graph is not None):
         patch = Patch(editor, name_of(node))
         try:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import onnx_ir as ir
 
 from dcnops.graph import nodes
@@ -31,16 +30,7 @@ def lower(
     if settings.get("softmax"):
         mask = patch.op("Softmax", mask, axis=2)
     window, border = Window.of(settings), settings.get("border", "zero")
-    samples = sample_window(patch, x, offsets, _points(window, settings), groups, window, border)
+    starts = window.scaled_points(settings["offset_scale"], settings.get("remove_center", 0))
+    samples = sample_window(patch, x, offsets, starts, groups, window, border)
     total = patch.op("ReduceSum", patch.op("Mul", samples, mask), [2], keepdims=0)
     return patch.cast(patch.reshape(total, [-1], patch.sizes(x, 1), plane), dtype)
-
-
-def _points(window: Window, settings: dict[str, Any]) -> np.ndarray:
-    """The first window's (x, y), column by column."""
-    kernel, dilation = np.flip(window.kernel), np.flip(window.dilations)
-    indices = np.indices(tuple(kernel)).reshape(2, -1).T
-    if settings.get("remove_center"):
-        indices = indices[(indices != kernel // 2).any(axis=1)]
-    centre = dilation * (kernel - 1) // 2
-    return centre + settings["offset_scale"] * (indices * dilation - centre)
