@@ -3,6 +3,7 @@
 A rule may take it that its node runs. It gives None for an axis that it cannot tell.
 """
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -125,15 +126,16 @@ def _squeeze(call: Call) -> Dimensions | None:
     return [size for size in shape if size != 1] if is_decided else None
 
 
-def _expand(call: Call) -> Dimensions:
-    def joint(a: Expression, b: Expression) -> Expression | None:
-        if a in (1, b) or least(b) > 1:
-            return b
-        return a if b == 1 or least(a) > 1 else None
+def _broadcast(call: Call, *shapes: Dimensions) -> Dimensions:
+    shapes = shapes or tuple(map(call.shape, range(len(call.node.inputs))))
+    columns = itertools.zip_longest(*map(reversed, shapes), fillvalue=1)
+    return [call.sizes.broadcast(column) for column in columns][::-1]
 
-    shape, target = call.shape(), call.given(1)
-    rank = max(len(shape), len(target))
-    return list(map(joint, *([1] * (rank - len(sizes)) + sizes for sizes in (shape, target))))
+
+def _top_k(call: Call) -> Dimensions:
+    shape = call.shape()
+    shape[call.setting("axis", -1)] = call.setting("k") or call.given(1)[0]
+    return shape
 
 
 def _range(call: Call) -> Dimensions:
@@ -224,7 +226,9 @@ _RULES: dict[str, Callable[[Call], Any]] = {
     **dict.fromkeys(("Resize", "Upsample"), _resize),
     **dict.fromkeys(("DepthToSpace", "SpaceToDepth"), _blocks),
     **{"Slice": _slice, "Reshape": _reshape, "Flatten": _flatten, "Squeeze": _squeeze},
-    **{"Expand": _expand, "Range": _range, "Concat": _concat, "Pad": _pad},
+    **{"TopK": _top_k, "Range": _range, "Concat": _concat, "Pad": _pad},
+    **dict.fromkeys(("Add", "Sub", "Mul", "Div", "Sum", "Min", "Max", "Where"), _broadcast),
+    "Expand": lambda call: _broadcast(call, call.shape(), call.given(1)),
     "ConstantOfShape": lambda call: call.given(0),
     "Tile": lambda call: list(map(math.prod, zip(call.shape(), call.given(1), strict=True))),
 }

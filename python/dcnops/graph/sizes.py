@@ -5,6 +5,7 @@ are equal for every input. An axis of an input is taken to be at least 1.
 """
 
 import math
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -106,6 +107,22 @@ class Sizes:
                 outer = rest - Polynomial({(atom,): 1})
                 return whole + self.floor(inner + outer * by, by * divisor)
         return whole + self._function("floor", rest, divisor, low=least(rest) // divisor)
+
+    def broadcast(self, sizes: Sequence[Expression]) -> Expression:
+        """Sizes that broadcast are equal, or else one of them is 1."""
+        members = set[Expression]()
+        for size in sizes:
+            match list(terms_of(size)):
+                case [((Atom(arguments=("broadcast", parts)),), 1)]:
+                    members |= parts
+                case _:
+                    members |= {size} - {1}
+        larger = [size for size in sizes if size == 0 or least(size) > 1]
+        if larger or len(members) < 2:
+            return (
+                min(larger, key=lambda size: not is_number(size)) if larger else max(members or {1})
+            )
+        return self.unknown("broadcast", frozenset(members), low=min(map(least, members)))
 
     def minimum(self, first: Expression, second: Expression) -> Expression:
         if at_most(first, second) or at_most(second, first):
