@@ -25,11 +25,12 @@ from dcnops import (
 from dcnops.dialects.reading import BORDERS, Hints
 from dcnops.errors import ModelError, UsageError, named_step, plain, summary, warn
 from dcnops.graph.editor import Editor, Site
-from dcnops.graph.nodes import DOMAIN, is_ours
+from dcnops.graph.nodes import DOMAIN, SAMPLE, is_ours
 from dcnops.graph.query import declared_shape
 from dcnops.graph.shapes import InputShapes, fix_inputs
 from dcnops.loading import Source
 from dcnops.opset import OLDEST, change_opset
+from dcnops.patterns import glance
 from dcnops.standard.convolution import DEFORM_CONV_OPSET
 from dcnops.weights import OWN_WEIGHTS, Weights
 
@@ -103,6 +104,8 @@ class Conversion:
         names: dict[str, list[str]] = {}
         for site in self.sites:
             left = [f"left as it is: {site.reason}"] if site.reason else []
+            if site.shortfall and site.becomes == SAMPLE:
+                left.append(f"only its sampling is replaced: {site.shortfall}")
             for remark in [*left, *(f"assumed {assumption}" for assumption in site.assumptions)]:
                 names.setdefault(remark, []).append(site.name)
         return [
@@ -163,10 +166,8 @@ def convert(
 def has_work(model: onnx.ModelProto) -> bool:
     """Whether the operators of `model`, which may be an outline, make it worth converting."""
     used, opset = outline.operators(model), outline.opsets(model).get("", 0)
-    if any(dialects.is_candidate(*operator, opset) for operator in used):
-        return True
-    worth_a_look = patterns.may_hold_one({op_type for _, op_type in used})
-    return worth_a_look and patterns.may_hold_one(outline.data_operators(model))
+    is_named = any(dialects.is_candidate(*operator, opset) for operator in used)
+    return is_named or glance.may_hold_one(model)
 
 
 def for_stock_runtime(

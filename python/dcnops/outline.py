@@ -55,22 +55,6 @@ def operators(model: onnx.ModelProto) -> set[Operator]:
     return {operator for operator, _ in operator_nodes(model)}
 
 
-def data_operators(model: onnx.ModelProto) -> set[str]:
-    """The types of the nodes, less those that only work on sizes and constants."""
-    graph = model.graph
-    varying = {value.name for value in graph.input} | {
-        n for node in graph.node for n in node.output
-    }
-    found = {node.op_type for function in model.functions for node in loading.nodes(function)}
-    for node in graph.node:
-        inner = [a.g for a in node.attribute if a.type == a.GRAPH]
-        if node.op_type in ("Shape", "Size") or (not inner and varying.isdisjoint(node.input)):
-            varying.difference_update(node.output)
-        else:
-            found.update([node.op_type], (n.op_type for g in inner for n in loading.nodes(g)))
-    return found
-
-
 def opsets(model: onnx.ModelProto) -> dict[str, int]:
     return {_canonical(entry.domain): entry.version for entry in model.opset_import}
 

@@ -149,6 +149,7 @@ def _outcome(site: Site) -> tuple[str, str]:
     if site.reason:
         return cost, f"{'fails' if site.blocking else 'leaves it'}: {site.reason}"
     folded = f" + {', '.join(site.folded)}" if site.folded else ""
+    folded += f", as {site.shortfall}" if site.shortfall else ""
     return cost, "; assumes ".join([f"{site.becomes}{folded}", *site.assumptions])
 
 

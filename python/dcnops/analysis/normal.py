@@ -29,7 +29,9 @@ MAPS = {
 GATHERS = ("Gather", "GatherElements", "GatherND")
 SCATTERS = ("ScatterND", "ScatterElements")
 _RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
-_MOVES = ("Transpose", "Slice", "Expand", "Tile", "DepthToSpace", "SpaceToDepth", *GATHERS)
+_JOINS_AND_PARTS = ("Concat", "Split", "SplitToSequence", "SequenceAt")
+_REARRANGEMENTS = ("Transpose", "Slice", "Expand", "Tile", "DepthToSpace", "SpaceToDepth", *GATHERS)
+MOVES = (*_RESHAPES, *_REARRANGEMENTS, *SCATTERS, *_JOINS_AND_PARTS, "Identity", "Pad")
 _SUMS = ("ReduceSum", "ReduceMean", "MatMul", "Einsum", "Gemm", "Conv")
 
 
@@ -182,7 +184,7 @@ class NormalForm:
         if op_type in SCATTERS:
             replaces = settings.get("reduction", "none") == "none"
             return Kind.MOVE if replaces and self.is_constant(operands(node)[1]) else Kind.OTHER
-        if op_type not in ("Pad", *_MOVES):
+        if op_type not in ("Pad", *_REARRANGEMENTS):
             return Kind.OTHER
         if not all(map(self.is_constant, operands(node)[1:])):
             return Kind.SAMPLE if op_type in GATHERS else Kind.OTHER

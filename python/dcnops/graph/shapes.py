@@ -88,7 +88,7 @@ class Shapes:
                 for step in (_FURTHER, 0)
             )
             for bindings in (apart, alike)[apart == alike :]:
-                yield [Trace(self._graph, self._opset, *bound) for bound in bindings]
+                yield [Trace(self._graph, self._opset, *b, exact=self.exact) for b in bindings]
 
 
 def working_size(graph: ir.Graph, opset: int) -> int:

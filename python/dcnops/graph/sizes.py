@@ -65,7 +65,7 @@ class Sizes:
 
     def equate(self, first: Expression, second: Expression) -> None:
         """Notes that the model runs only where they are equal."""
-        difference = self.resolved(first - second)
+        (difference,) = self.resolved((first - second,))
         for atom in atoms_of(difference):
             while least(factor := Polynomial({(atom,): 1})) > 0 and not is_number(difference):
                 if (rest := exact_quotient(difference, factor)) is None:
@@ -85,10 +85,11 @@ class Sizes:
             case [((atom,), 1)] if atom.low is not None:
                 atom.low = max(atom.low, 1 - constant_term(size))
 
-    def resolved(self, size: Expression) -> Expression:
-        while self._equal and not self._equal.keys().isdisjoint(atoms_of(size)):
-            size = substitute(size, self._equal.get)
-        return size
+    def resolved(self, sizes: tuple[Expression, ...]) -> tuple[Expression, ...]:
+        """In the oldest atoms, by what is known to be equal."""
+        while self._equal and not self._equal.keys().isdisjoint(atoms_of(*sizes)):
+            sizes = tuple(substitute(size, self._equal.get) for size in sizes)
+        return sizes
 
     def floor(self, size: Expression, divisor: int = 1) -> Expression:
         """Of `size` / `divisor`."""

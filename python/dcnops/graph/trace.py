@@ -52,16 +52,18 @@ class Trace:
         input_shapes: Mapping[ir.Value, tuple[Expression, ...]],
         symbols: Mapping[str, Expression],
         sizes: Sizes | None = None,
+        exact: "Trace | None" = None,
     ) -> None:
-        """`sizes` makes it symbolic. `symbols` has the sizes of the axes that the file names."""
-        self._graph, self._opset, self._symbols = graph, opset, symbols
+        """`symbols` has the sizes of the axes that the file names. `sizes` makes the trace
+        symbolic; and one that is not can take the shapes that never change from `exact`."""
+        self._graph, self._opset, self._symbols, self._exact = graph, opset, symbols, exact
         self._is_symbolic, self.sizes = sizes is not None, sizes or Sizes()
         self._facts = {value: _Fact(value.dtype, shape) for value, shape in input_shapes.items()}
         self._small_arrays: dict[ir.Value, np.ndarray] = {}
 
     def shape(self, value: ir.Value) -> tuple[Expression, ...] | None:
         shape = self._fact(value).shape
-        return tuple(map(self.sizes.resolved, shape)) if shape and self._is_symbolic else shape
+        return shape and self.sizes.resolved(shape)
 
     def dtype(self, value: ir.Value) -> ir.DataType | None:
         return self._fact(value).dtype
@@ -80,7 +82,10 @@ class Trace:
         if not self.is_constant(value):
             raise Refusal(f"'{value.name}' is not constant")
         if self._holds_sizes(value):
-            return np.vectorize(self.sizes.resolved, [object])(self._small_arrays[value])
+            array = self._small_arrays[value]
+            return np.array(self.sizes.resolved(tuple(array.flat)), object).reshape(array.shape)
+        if value in self._small_arrays:
+            return self._small_arrays[value]
         arrays, elements = ChainMap[ir.Value, np.ndarray]({}, self._small_arrays), 0
         for pending in _upstream(value, arrays, self._data_sources):
             node = pending.producer()
@@ -211,10 +216,26 @@ class Trace:
             if node.domain not in ("", MICROSOFT) or not all(map(self.dtype, sources)):
                 return []
             is_standard = not node.domain and onnx.defs.has(node.op_type, self._opset)
+            if known := self._unchanging(node):
+                return known
             facts = self._ask_onnx(node) if is_standard else self._ask_runtime(node)
             return self._by_rules(node, facts) if self._is_symbolic else facts
         except Exception:  # The node is invalid, at least at this size. onnx raises many types.
             return []
+
+    def _unchanging(self, node: ir.Node) -> list[_Fact]:
+        if self._exact is None or self._exact.dtype(node.outputs[0]) is None:
+            return []
+        shapes, constant = list(map(self._exact.shape, node.outputs)), self._is_evaluated(node)
+        if any(shape is None or not all(map(is_number, shape)) for shape in shapes):
+            return []
+        types = map(self._exact.dtype, node.outputs)
+        return [_Fact(*pair, constant) for pair in zip(types, shapes, strict=True)]
+
+    def _is_evaluated(self, node: ir.Node) -> bool:
+        if is_op(node, "Shape", "Size"):
+            return self.shape(operands(node)[0]) is not None
+        return is_op(node, *constants.OPERATORS) and all(map(self.is_constant, operands(node)))
 
     def _by_rules(self, node: ir.Node, facts: list[_Fact]) -> list[_Fact]:
         shapes = [self.shape(value) or () for value in operands(node)]
@@ -286,11 +307,7 @@ class Trace:
             data,
             opset_imports=[onnx.helper.make_opsetid("", self._opset)],
         )
-        if is_op(node, "Shape", "Size"):
-            constant = self.shape(operands(node)[0]) is not None
-        else:
-            is_known = is_op(node, *constants.OPERATORS)
-            constant = is_known and all(map(self.is_constant, operands(node)))
+        constant = self._is_evaluated(node)
         facts = [_from_type(outputs.get(str(v.name)), sizes, constant) for v in node.outputs]
         if node.op_type == "Reshape" and not self._is_symbolic:  # onnx does not compare the counts
             before = nodes.product(self.shape(operands(node)[0]))

@@ -22,15 +22,7 @@ from dcnops.patterns.regions import Survey, possible_samplers
 
 # Each has NAME, applies(sum) and matches(sum).
 _KINDS = (aggregation, attention, convolution)
-_STEPS, _STEPS_PER_VALUE = 2**15, 2**9  # the budget of one site
-
-
-def may_hold_one(op_types: set[str]) -> bool:
-    """Whether a model of these operators is worth searching."""
-    # Floor and Gather alone are in the shape arithmetic of most dynamic models.
-    clamps = not op_types.isdisjoint(("Clip", "Min", "Max"))
-    gathers = op_types & {"GatherND", "GatherElements"} or ("Gather" in op_types and clamps)
-    return "GridSample" in op_types or ("Floor" in op_types and bool(gathers))
+_STEPS, _STEPS_PER_VALUE = 2**14, 2**9  # the budget of one site
 
 
 def fuse(editor: Editor) -> None:
@@ -41,7 +33,9 @@ def fuse(editor: Editor) -> None:
     for miss, samplers in misses:
         sites = [lone.replace(editor, sampler) for sampler in samplers]
         for site in filter(None, sites):
-            site.shortfall = f"the {miss.found} at '{miss.name}' is not fused: {miss.reason}"
+            site.shortfall = (
+                f"the {miss.found} that ends at '{miss.name}' is not fused: {miss.reason}"
+            )
         editor.sites += [] if all(sites) else [miss]
 
 

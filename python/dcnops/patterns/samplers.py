@@ -4,6 +4,7 @@ import functools
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
@@ -17,7 +18,7 @@ from dcnops.errors import Refusal
 
 _GUESSES = np.array([0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128])
 """Coordinates, of which some pair lies in the map, whatever its padding."""
-_LINE = np.arange(-8, 2**14)
+_LENGTHS = (2**9, 2**14, 2**20)  # of the lines along which a map is measured
 
 Pixels = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """The index that is read at each pair of whole coordinates."""
@@ -127,19 +128,26 @@ class Sampler:
         """Walks along a column and a row, for as long as each step is to the next pixel."""
         guesses = np.stack(np.meshgrid(_GUESSES, _GUESSES)).reshape(2, -1)
         i, j = guesses[:, self._unpadded(pixels(*guesses)).argmax()]
-        axes = []
-        for line in (pixels(_LINE, np.full_like(_LINE, j)), pixels(np.full_like(_LINE, i), _LINE)):
-            line = self._unpadded(line)
-            steps = np.where((line[:-1] != LOST) & (line[1:] != LOST), np.diff(line), 0)
-            starts = np.flatnonzero(np.diff(steps, prepend=-1, append=-1))
-            lengths = np.diff(starts) * (steps[starts[:-1]] > 0)
-            if lengths.any():
-                start = starts[lengths.argmax()]
-                axes.append((lengths.max() + 1, steps[start], _LINE[start]))
-            else:
-                axes.append((1, 0, max(_LINE[(line != LOST).argmax()], 0)))
+        axes = (
+            self._walk(lambda line: pixels(line, np.full_like(line, j))),
+            self._walk(lambda line: pixels(np.full_like(line, i), line)),
+        )
         extent, strides, first = (tuple(map(int, pair)) for pair in zip(*axes, strict=True))
         return Map(self._tensor(), extent, strides, first)
+
+    def _walk(self, pixels: Callable[[np.ndarray], np.ndarray]) -> tuple[Any, Any, Any]:
+        """The length, the stride and the first coordinate of the longest even run."""
+        for coordinates in (np.arange(-8, length) for length in _LENGTHS):
+            line = self._unpadded(pixels(coordinates))
+            steps = np.where((line[:-1] != LOST) & (line[1:] != LOST), np.diff(line), 0)
+            if steps[-1] <= 0:
+                break
+        starts = np.flatnonzero(np.diff(steps, prepend=-1, append=-1))
+        lengths = np.diff(starts) * (steps[starts[:-1]] > 0)
+        if not lengths.any():
+            return 1, 0, max(coordinates[(line != LOST).argmax()], 0)
+        start = starts[lengths.argmax()]
+        return lengths.max() + 1, steps[start], coordinates[start]
 
     def _tensor(self) -> ir.Value:
         return _variable(self.form, self._chain[-1]) if self._chain else self.step.inputs[0]
