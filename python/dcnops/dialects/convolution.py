@@ -183,6 +183,7 @@ def _complete(shapes: Shapes, reading: Reading, window: Window, out_channels: in
 def _choose(node: ir.Node, shapes: Shapes, readings: list[Reading]) -> Reading:
     """One of the readings that the shapes allow."""
     if is_standard(node):
+        readings[0].settings.setdefault("offset_group", 1)
         return readings[0]
     if any(reading.roles != readings[0].roles for reading in readings):
         is_constant = shapes.exact.is_constant

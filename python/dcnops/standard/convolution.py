@@ -17,11 +17,12 @@ def lower(
     patch: Patch, roles: dict[str, ir.Value], settings: dict[str, Any], dtype: ir.DataType
 ) -> ir.Value:
     """All tensors are NCHW."""
-    if "kernel_shape" not in settings or "offset_group" not in settings:
+    has_node = patch.editor.opset >= DEFORM_CONV_OPSET and settings.get("border", "zero") == "zero"
+    needs_kernel = not has_node or "auto_pad" in settings or "offset_mask" in roles
+    if "offset_group" not in settings or (needs_kernel and "kernel_shape" not in settings):
         raise Refusal("its kernel size or offset groups are unknown: give --input-shape")
     pads = Window.of(settings).pads_for((patch.editor.shapes.shape(roles["x"]) or (None,) * 4)[2:])
     offset, mask = _offset_and_mask(patch, roles, settings)
-    has_node = patch.editor.opset >= DEFORM_CONV_OPSET and settings.get("border", "zero") == "zero"
     if not (has_node and pads):
         columns = patch.cast(_columns(patch, roles["x"], offset, mask, settings), dtype)
         weight = patch.reshape(roles["weight"], [0, -1, 1, 1])
@@ -31,7 +32,8 @@ def lower(
     inputs = [roles["x"], roles["weight"], offset, roles.get("bias"), mask]
     while inputs[-1] is None:
         inputs.pop()
-    return patch.op("DeformConv", *inputs, pads=pads, **{name: settings[name] for name in names})
+    kept = {name: settings[name] for name in names if name in settings}
+    return patch.op("DeformConv", *inputs, pads=pads, **kept)
 
 
 def _offset_and_mask(

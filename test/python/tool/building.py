@@ -7,6 +7,7 @@ import dcnops
 import numpy as np
 import onnx
 import onnxruntime
+import pytest
 from onnx import helper, numpy_helper
 
 DOMAIN = "custom.op.dcn"
@@ -90,6 +91,14 @@ def convert(model, **options):
         assert dcnops.convert(converted, **options) == converted
     assert model.SerializeToString() == before
     return converted
+
+
+def assert_not_fused(model, reason):
+    """At most its GridSamples are replaced, and a warning says why."""
+    with pytest.warns(UserWarning, match=f"(left as it is|only its sampling).*({reason})"):
+        converted = dcnops.convert(model, target="plugin")
+    assert (op_types(converted) - op_types(model)).keys() <= {"Sample"}
+    assert op_types(converted).total() == op_types(model).total()
 
 
 def run(model, feeds, plugin=True):

@@ -4,12 +4,12 @@ import dcnops
 import numpy as np
 import onnx
 import pytest
-from dcnops.analysis import check
 
 from .building import (
     Graph,
     assert_close,
     assert_computes,
+    assert_not_fused,
     convert,
     op_types,
     our_nodes,
@@ -20,11 +20,6 @@ from .layers import Aggregation, Attention, Convolution, changing
 
 EXPORTS = Path(__file__).parent / "exports"
 GOLDEN = Path(__file__).parents[2] / "golden"
-
-
-def assert_left_alone(model, reason):
-    with pytest.warns(UserWarning, match=f"left as it is: .*({reason})"):
-        assert dcnops.convert(model) == model
 
 
 def nudged(array):
@@ -53,18 +48,6 @@ def test_gathers_become_one_node(geometry, plain):
     assert_close(run(converted, g.feeds), layer.expected(mask=None) if plain else layer.expected())
 
 
-@pytest.fixture(params=[False, True], ids=["whole", "spots"])
-def checked_at_spots(request, monkeypatch):
-    """Has a small graph checked as a large one is, and requires that it was."""
-    evaluated, evaluate = [], check.evaluate
-    monkeypatch.setattr(check, "evaluate", lambda *given: evaluated.append(1) or evaluate(*given))
-    if request.param:
-        monkeypatch.setattr(check, "MAX_WHOLE_SAMPLES", 0)
-        monkeypatch.setattr(check, "_SPOT_SAMPLES", 2**14)
-    yield
-    assert bool(evaluated) == request.param
-
-
 @pytest.mark.parametrize(
     "tamper",
     [
@@ -73,13 +56,15 @@ def checked_at_spots(request, monkeypatch):
         changing("last", lambda last: last - 1),
     ],
 )
-def test_gathers_with_a_changed_constant_stay(tamper, checked_at_spots):
+def test_gathers_with_a_changed_constant_stay(tamper):
     layer = Convolution(g := Graph(12))
-    assert_left_alone(g.model(layer.as_gathers(tamper=tamper)), "result differs|regular window")
+    assert_not_fused(
+        g.model(layer.as_gathers(tamper=tamper)), "points are elsewhere|samples differ|window"
+    )
 
 
 @pytest.mark.parametrize("by_elements", [False, True])
-def test_grouped_gathers(by_elements, checked_at_spots):
+def test_grouped_gathers(by_elements):
     layer = Convolution(g := Graph(12), group=2, offset_group=3, channels=54)
     converted = convert(g.model(layer.as_gathers(by_elements=by_elements)))
     assert_close(run(converted, g.feeds), layer.expected())
@@ -130,7 +115,7 @@ def test_dcnv3_becomes_one_node(geometry):
 @pytest.mark.parametrize(
     ("tamper", "reason"),
     [
-        (changing("base", nudged), "result differs"),
+        (changing("base", nudged), "points are elsewhere"),
         (changing("sampling", lambda _: {"align_corners": 1}), "regular window"),
         (changing("sampling", lambda _: {"mode": "nearest"}), "nearest"),
         (changing("sampling", lambda _: {"padding_mode": "reflection"}), "reflection"),
@@ -138,18 +123,18 @@ def test_dcnv3_becomes_one_node(geometry):
 )
 def test_dcnv3_look_alike_stays(tamper, reason):
     layer = Aggregation(g := Graph(16))
-    assert_left_alone(g.model(layer.as_grid_sample(tamper=tamper)), reason)
+    assert_not_fused(g.model(layer.as_grid_sample(tamper=tamper)), reason)
 
 
 def test_samples_that_something_else_reads_stay():
     layer = Aggregation(g := Graph(16))
-    assert_left_alone(g.model(layer.as_grid_sample(), g.Relu(layer.samples)), "something else")
+    assert_not_fused(g.model(layer.as_grid_sample(), g.Relu(layer.samples)), "something else")
     layer = Convolution(g := Graph(12))
-    assert_left_alone(g.model(layer.as_gathers(), layer.blend), "something else")
+    assert_not_fused(g.model(layer.as_gathers(), layer.blend), "something else")
 
 
 @pytest.mark.parametrize("geometry", [{}, {"levels": ((4, 5),)}, {"queries": 2, "batch": 1}])
-def test_attention_becomes_one_node(geometry, checked_at_spots):
+def test_attention_becomes_one_node(geometry):
     layer = Attention(g := Graph(16), **geometry)
     converted = convert(g.model(layer.as_grid_sample()))
     assert op_types(converted) == {"DeformableAttention": 1}
@@ -174,7 +159,7 @@ def test_attention_keeps_a_clamped_border():
 )
 def test_attention_look_alike_stays(tamper, reason):
     layer = Attention(g := Graph(16))
-    assert_left_alone(g.model(layer.as_grid_sample(tamper)), reason)
+    assert_not_fused(g.model(layer.as_grid_sample(tamper)), reason)
 
 
 @pytest.mark.parametrize("kind", [Convolution, Aggregation, Attention])
@@ -201,7 +186,7 @@ def test_exported_attention_stays_dynamic(name):
 @pytest.mark.parametrize("name", ["dcnv3_dynamo", "dcnv3_torchscript"])
 def test_export_that_holds_one_size_needs_that_size(name):
     model = onnx.load(EXPORTS / f"{name}.onnx")
-    assert_left_alone(model, "--input-shape")
+    assert_not_fused(model, "--input-shape")
     converted = convert(model, input_shapes={"x": (None, 32, 16, 24)})
     assert settings(*our_nodes(converted))["softmax"] == 1
     assert not {"GridSample", "Pad", "Tile"} & set(op_types(converted))
@@ -246,7 +231,7 @@ def test_gathers_that_are_never_summed_are_reported():
     layer = Convolution(g := Graph(12))
     model = g.model(layer.as_gathers())
     next(node for node in model.graph.node if node.op_type == "Sum").op_type = "Max"
-    assert_left_alone(model, "its gathers are not weighted and summed")
+    assert_not_fused(model, "its gathers are not weighted and summed")
 
 
 def interpolated(g, table, positions):

@@ -11,7 +11,7 @@ import dcnops
 import numpy as np
 import pytest
 
-from .building import op_types, our_nodes, run
+from .building import assert_not_fused, op_types, our_nodes, run
 from .optimisers import EXACT, ROUNDING
 from .speller import Speller
 from .spellings import LAYERS, SAMPLERS
@@ -101,13 +101,10 @@ def test_after_an_optimiser(seed, kind, name):
 def test_a_near_miss_is_left_and_named(seed, kind, flawed):
     sampler, flaw = flawed
     speller = Speller(2000 + seed, flaw, sampler=sampler, dynamic=False, lerp=False)
-    model = LAYERS[kind](speller).spelled
-    with pytest.warns(UserWarning, match="left as it is"):
-        assert dcnops.convert(model) == model
+    assert_not_fused(LAYERS[kind](speller).spelled, "")
 
 
 @pytest.mark.parametrize(("seed", "kind"), seeded(["convolution", "dcnv3"]))
 def test_a_window_with_one_point_out_of_place_is_left(seed, kind):
     model = LAYERS[kind](Speller(3000 + seed, "window", sampler="GridSample")).spelled
-    with pytest.warns(UserWarning, match="left as it is: its points do not start in a regular"):
-        assert dcnops.convert(model) == model
+    assert_not_fused(model, "its points do not start in a regular")

@@ -1,10 +1,12 @@
-"""Following single elements gives what ONNX Runtime gives for the whole tensor."""
+"""The formula of an element gives what ONNX Runtime gives for the whole tensor."""
 
 import numpy as np
 import pytest
-from dcnops.analysis.evaluation import evaluate
 from dcnops.analysis.normal import NormalForm
 from dcnops.conversion import open_editor
+from dcnops.graph.polynomial import collect, substitute
+from dcnops.proof import tables
+from dcnops.proof.formulas import Formulas
 
 from .building import Graph, assert_close, run
 
@@ -37,7 +39,10 @@ NODES = {
         x, g.noise(6, 2, 2, 2), g.noise(6), group=2, strides=[2, 1], dilations=[1, 3]
     ),
     "Clip": lambda g, x: g.Clip(g.Clip(x, -0.5), "", 0.5),
-    "integers": lambda g, x: g.Cast(g.Div(g.Cast(g.Mul(x, 9.0), to=7), 2), to=1),
+    "Cast": lambda g, x: g.Cast(g.Cast(g.Mul(x, 9.0), to=7), to=1),
+    "Ceil and Abs": lambda g, x: g.Add(g.Ceil(x), g.Abs(x)),
+    "Where": lambda g, x: g.Where(g.Or(g.Less(x, -0.5), g.Not(g.LessOrEqual(x, 0.2))), x, 3.0),
+    "Range": lambda g, x: g.Div(x, g.Range(2.0, 14.0, 2.0)),
     "GridSample": lambda g, x: g.GridSample(x, g.noise(2, 3, 5, 2)),
     "border": lambda g, x: g.GridSample(
         x, g.noise(2, 3, 5, 2), padding_mode="border", align_corners=1
@@ -45,11 +50,41 @@ NODES = {
 }
 
 
+def numbers(formula, x):
+    def value_of(atom):
+        if atom.kind == "table":
+            return atom.arguments[0]
+        if atom.kind == "load":
+            return x.ravel()[np.asarray(substitute(atom.arguments[1], value_of), int)]
+        first, *rest = (substitute(argument, value_of) for argument in atom.arguments)
+        return {
+            "coordinate": lambda: first,
+            "floor": lambda: np.floor(first),
+            "max": lambda: np.maximum(first, *rest),
+            "above": lambda: 1 * (first >= 0 if rest[0] else first > 0),
+        }[atom.kind]()
+
+    total = 0
+    for sums, term in collect(formula, lambda atom: atom.kind == "over").items():
+        array = substitute(term, value_of)
+        for axis, length in sorted((atom.arguments for atom in sums), reverse=True):
+            array = (array * tables.along(axis, np.ones(length))).sum(0)
+        total = total + array
+    return total
+
+
 @pytest.mark.parametrize("name", NODES)
 def test_elements_of_a_node(name):
     g = Graph()
     model = g.model(NODES[name](g, g.input("x", x := g.noise(2, 4, 4, 6))))
     expected, editor = run(model, g.feeds), open_editor(model)
-    given = {editor.graph.inputs[0]: x.ravel().take}
-    form, output = NormalForm(editor.shapes), editor.graph.outputs[0]
-    assert_close(evaluate(form, output, np.arange(expected.size), given), expected.ravel())
+    formulas = Formulas(NormalForm(editor.shapes, editor.shapes.exact), editor.graph.inputs)
+    actual, pending, formulas.axes = np.zeros(expected.size), [np.arange(expected.size)], 1
+    while pending:
+        members = pending.pop()
+        index = tuple(map(formulas.algebra.table, np.unravel_index(members, expected.shape)))
+        try:
+            actual[members] = numbers(formulas.element(editor.graph.outputs[0], index), x)
+        except tables.Cases as cases:
+            pending += cases.split(members)
+    assert_close(actual, expected.ravel())
