@@ -85,7 +85,7 @@ def _positions(s, offsets, window, starts):
 
 
 def convolution(s):
-    g, extent = s.g, s.pick((7, 9), (8, 6))
+    g, extent = s.g, s.choose("extent", (7, 9), (8, 6))
     s.choose("sampler", *SAMPLERS, "GridSample")
     s.sizes |= {"m": s.pick(1, 1, 2, 3), "g": s.pick(1, 1, 2), "2": 2, "o": s.pick(1, 3)}
     x, feeds = _image(s, 6, extent)
@@ -164,7 +164,7 @@ def _filter(s, samples, weight, bias):
 
 
 def dcnv3(s):
-    extent = s.pick((7, 9), (8, 6))
+    extent = s.choose("extent", (7, 9), (8, 6))
     s.choose("sampler", *SAMPLERS, "GridSample", "GridSample")
     s.sizes |= {"m": s.pick(1, 2, 3), "2": 2}
     x, feeds = _image(s, 6, extent)
@@ -194,7 +194,7 @@ def dcnv3(s):
 
 
 def attention(s):
-    g, extent = s.g, s.pick((8, 12), (13, 10))
+    g, extent = s.g, s.choose("extent", (8, 12), (13, 10))
     s.choose("sampler", *SAMPLERS, *["GridSample"] * 6)
     s.sizes |= {"m": s.pick(1, 2, 3), "l": s.pick(1, 2, 3), "p": s.pick(2, 3), "2": 2}
     x, feeds = _image(s, 6, extent)
@@ -243,7 +243,7 @@ def attention(s):
     for level, each in zip(levels, maps, strict=True) if not is_projected else ():
         s.sizes |= level
         images.append(s.arrange(each, "n md h w", "nm d h w"))
-    samples = list(_sample_levels(s, levels, images, locations))
+    samples = list(sample_levels(s, levels, images, locations))
     weights = s.arrange(weights, "n q m lp", "nm q lp")
     if s.choose("levels", "Concat", "stack", "one by one") == "one by one":
         shares = s.split(weights, 2, [s.sizes["p"]] * len(levels))
@@ -283,7 +283,7 @@ def _locations(s, linear, extents):
     return s.apply("Add", centre, offsets)
 
 
-def _sample_levels(s, levels, images, locations):
+def sample_levels(s, levels, images, locations):
     """Each is [nm, d, q, p]."""
     g, one = s.g, 0.98 if s.flaw == "shift" else 1.0
     how = s.choose("grid", "whole", "each", "each", "pixels")

@@ -1,0 +1,66 @@
+"""The ways in which a user's model reaches ONNX Runtime through us."""
+
+import json
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import dcnops
+from tool.building import our_nodes
+
+from .subject import open_session, pick, session_options
+
+OPSETS = range(11, 24)
+
+
+@dataclass
+class Route:
+    name: str
+    """One of session, file, plugin, standard, and lowered: to the plug-in's nodes, then standard."""
+    opset: int | None
+    optimise: bool
+
+    @classmethod
+    def draw(cls, random, changes_opset):
+        if changes_opset:
+            name = pick(random, "file", "plugin", "standard")
+        else:
+            name = pick(random, *["session", "file", "file"] * 3, "lowered", "lowered", "standard")
+        has_opset = name != "session" and random.random() < (0.85 if changes_opset else 0.25)
+        return cls(name, pick(random, *OPSETS) if has_opset else None, random.random() < 0.25)
+
+    def __str__(self):
+        return self.name + f" opset={self.opset}" * bool(self.opset) + " optimised" * self.optimise
+
+    def open(self, model, feeds):
+        """A function that opens each host's session, and the types of our nodes if they show."""
+        if self.name == "session":
+            return self._session(model, feeds)
+        if self.name == "lowered":
+            model = dcnops.convert(model, target="plugin")
+        target = {"file": "dcnops", "lowered": "standard"}.get(self.name, self.name)
+        result = dcnops.convert(model, target=target, opset=self.opset)
+        hosts = {
+            "plug-in": lambda: open_session(
+                result, dcnops.register(session_options(self.optimise))
+            ),
+            "stock": lambda: open_session(result, session_options(self.optimise)),
+        }
+        if target != "dcnops":
+            del hosts["stock" if target == "plugin" else "plug-in"]
+        nodes = our_nodes(model if self.name == "lowered" else result)
+        return hosts, None if self.name == "standard" else [node.op_type for node in nodes]
+
+    def _session(self, model, feeds):
+        """Only its profile tells what a session runs."""
+        options = session_options(self.optimise)
+        with tempfile.TemporaryDirectory() as folder:
+            options.enable_profiling, options.profile_file_prefix = True, f"{folder}/profile"
+            session = dcnops.InferenceSession(model.SerializeToString(), options, enable_fallback=0)
+            try:
+                session.run(None, feeds)
+            finally:
+                events = json.loads(Path(session.end_profiling()).read_text())
+        kernels = [e["args"]["op_name"] for e in events if e["name"].endswith("_kernel_time")]
+        ours = [name for name in kernels if name.startswith(("Deformable", "DCN", "Sample"))]
+        return {"session": lambda: session}, ours
