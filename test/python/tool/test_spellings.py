@@ -48,11 +48,8 @@ def error(actual, expected):
 
 
 def optimised(case, name):
-    try:
-        model = (EXACT | ROUNDING)[name](case.spelled, case.feeds)
-        return model, [run(model, feeds) for feeds in case.feeds]
-    except Exception as failure:
-        pytest.skip(f"the model that {name} leaves does not run: {failure!r:.200}")
+    model = (EXACT | ROUNDING)[name](case.spelled, case.feeds)
+    return model, [run(model, feeds) for feeds in case.feeds]
 
 
 def converted(model, kind):
