@@ -2,6 +2,8 @@
 
 python -m promise 0 10000             the seeds from 0 to 9999
 python -m promise 123 --save FOLDER   one seed, with its warnings, its model and its inputs
+
+--family and --mutation draw only such graphs. A replay needs them again.
 """
 
 import argparse
@@ -23,7 +25,8 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from .generator import Case, Outcome
+from .generator import FAMILIES, Case, Outcome
+from .mutations import MUTATIONS
 
 CPU_SECONDS, MEMORY = 60, 4 << 30
 
@@ -35,9 +38,9 @@ def _prepare():
     gc.freeze()  # each session collects garbage, and need not walk the modules
 
 
-def _check(seed, folder):
+def _check(seed, only, folder):
     signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
-    case = Case(seed)
+    case = Case(seed, *only)
     if folder:
         folder.mkdir(parents=True, exist_ok=True)
         onnx.save(case.subject.for_us(), folder / f"{seed}.onnx")
@@ -46,34 +49,34 @@ def _check(seed, folder):
     return case.check()
 
 
-def _title(seed):
+def _title(seed, only):
     """Runs stock alone."""
     signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
-    return Case(seed).title
+    return Case(seed, *only).title
 
 
 def _worker():
     return ProcessPoolExecutor(1, get_context("fork"), _prepare)
 
 
-def _after_crash(seed):
+def _after_crash(seed, only):
     with _worker() as worker:
         try:
-            title = worker.submit(_title, seed).result()
+            title = worker.submit(_title, seed, only).result()
         except BrokenProcessPool:
             return Outcome(f"seed {seed}", Counter(["not run by stock"]), remarks=["stock crashes"])
     return Outcome(title, Counter(["graphs"]), {"crashes": f"or takes {CPU_SECONDS} s"})
 
 
-def outcomes(seeds, folder):
+def outcomes(seeds, only, folder):
     """One process does the work, and another takes over if it dies."""
     worker = _worker()
     for seed in seeds:
         try:
-            yield worker.submit(_check, seed, folder).result()
+            yield worker.submit(_check, seed, only, folder).result()
         except BrokenProcessPool:
             worker.shutdown()
-            yield _after_crash(seed)
+            yield _after_crash(seed, only)
             worker = _worker()
     worker.shutdown()
 
@@ -83,9 +86,12 @@ def main():
     parser.add_argument("first", type=int)
     parser.add_argument("end", type=int, nargs="?")
     parser.add_argument("--save", type=Path, metavar="FOLDER")
+    parser.add_argument("--family", choices=FAMILIES)
+    parser.add_argument("--mutation", choices=sorted({each.__name__ for each in MUTATIONS}))
     given = parser.parse_args()
+    seeds = range(given.first, given.end or given.first + 1)
     counts, kinds = Counter(), Counter()
-    for outcome in outcomes(range(given.first, given.end or given.first + 1), given.save):
+    for outcome in outcomes(seeds, (given.family, given.mutation), given.save):
         counts.update(outcome.counts, disagreements=int(bool(outcome.faults)))
         kinds.update(list(outcome.faults))
         if outcome.faults or not given.end:

@@ -33,13 +33,15 @@ class Outcome:
 
 
 class Case:
-    def __init__(self, seed):
+    def __init__(self, seed, family=None, mutation=None):
         random = np.random.default_rng(seed)
-        self.family = pick(random, *Counter(WEIGHTS).elements())
+        self.family = family or pick(random, *Counter(WEIGHTS).elements())
         is_layer = self.family != "operators"
         self.route = Route.draw(random, changes_opset=not is_layer)
         count = pick(random, 0, 1, 1, 1, 2, 2) if is_layer else 0
-        self.subject, self.mutations = mutate(FAMILIES[self.family](random), count, random)
+        self.subject, self.mutations = mutate(
+            FAMILIES[self.family](random), count, random, mutation
+        )
         self.title = f"seed {seed}: {self.family}, {self.route}, {self.mutations or 'unmutated'}"
         try:
             self.reference = Reference(self.subject.model)
@@ -65,7 +67,7 @@ class Case:
                     outcome.counts["opset refused"] += 1
                     outcome.remarks.append(str(error))
                     return outcome
-                outcome.faults["does not convert or start"] = f"{error!r:.400}"
+                outcome.faults["does not convert"] = f"{error!r:.400}"
                 hosts, nodes = {}, None
         outcome.remarks += [str(warning.message) for warning in caught]
         outcome.counts.update(["graphs", f"graphs of {self.family}"])

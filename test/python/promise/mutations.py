@@ -353,14 +353,14 @@ MUTATIONS = [
 ]
 
 
-def mutate(subject, count, random):
+def mutate(subject, count, random, only=None):
     """The subject with up to `count` mutations that stock still runs, and what they were."""
     done = []
     observed = _runs(subject, random) if count else None
     for _ in range(TRIES):
         if len(done) == count or observed is None:
             break
-        mutation = pick(random, *MUTATIONS)
+        mutation = pick(random, *(each for each in MUTATIONS if only in (None, each.__name__)))
         mutant = Mutant(subject, observed, random, f"mutation{len(done)}_")
         try:
             description = f"{mutation.__name__}: {mutation(mutant)}"

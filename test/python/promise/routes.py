@@ -8,6 +8,7 @@ from pathlib import Path
 import dcnops
 from tool.building import our_nodes
 
+from .reference import run
 from .subject import open_session, pick, session_options
 
 OPSETS = range(11, 24)
@@ -16,7 +17,7 @@ OPSETS = range(11, 24)
 @dataclass
 class Route:
     name: str
-    """One of session, file, plugin, standard, and lowered: to the plug-in's nodes, then standard."""
+    """session, file, plugin, standard, or lowered: to the plug-in's nodes, and then standard."""
     opset: int | None
     optimise: bool
 
@@ -57,10 +58,8 @@ class Route:
         with tempfile.TemporaryDirectory() as folder:
             options.enable_profiling, options.profile_file_prefix = True, f"{folder}/profile"
             session = dcnops.InferenceSession(model.SerializeToString(), options, enable_fallback=0)
-            try:
-                session.run(None, feeds)
-            finally:
-                events = json.loads(Path(session.end_profiling()).read_text())
+            has_failed = isinstance(run(session, feeds), Exception)
+            events = json.loads(Path(session.end_profiling()).read_text())
         kernels = [e["args"]["op_name"] for e in events if e["name"].endswith("_kernel_time")]
         ours = [name for name in kernels if name.startswith(("Deformable", "DCN", "Sample"))]
-        return {"session": lambda: session}, ours
+        return {"session": lambda: session}, None if has_failed else ours

@@ -13,7 +13,7 @@ from tool.building import Graph
 from .generator import FAMILIES, Case
 from .reference import Reference
 
-BLOCK, BLOCKS = 25, 24 if os.environ.get("DCNOPS_TEST_ALL") else 6
+BLOCK, BLOCKS = 25, 32 if os.environ.get("DCNOPS_TEST_ALL") else 8
 
 
 @pytest.mark.parametrize("first", range(0, BLOCK * BLOCKS, BLOCK))
