@@ -78,6 +78,8 @@ def outcomes(seeds, only, folder):
             worker.shutdown()
             yield _after_crash(seed, only)
             worker = _worker()
+        except Exception as error:  # one seed must not end a long run
+            yield Outcome(f"seed {seed}", faults={"the generator fails": f"{error!r:.400}"})
     worker.shutdown()
 
 

@@ -5,7 +5,6 @@ from functools import cached_property
 import numpy as np
 import onnx
 from tool.building import Graph
-from tool.speller import FLOAT
 
 from .subject import all_values, data_values, open_exposed, open_session, session_options
 
@@ -83,10 +82,12 @@ class Reference:
 
         That is far only at an element that is ill-conditioned, or beside a discontinuity.
         """
-        session = open_session(_jittered(self.model, values))
+        model, rounded = _jittered(self.model, values)
+        session, random = open_session(model), np.random.default_rng(0)
         slack = [np.zeros(array.shape) for array in expected]
         for _ in range(ROUNDS):
-            outputs = run(session, feeds)
+            factors = {name: _factor(random, array) for name, array in rounded.items()}
+            outputs = run(session, feeds | factors)
             if (difference(outputs, expected) or ("values",))[0] == "values":
                 for most, got, wanted in zip(slack, outputs, expected, strict=True):
                     np.fmax(most, MARGIN * np.abs(got - wanted), out=most)
@@ -94,17 +95,15 @@ class Reference:
 
 
 def _jittered(model, values):
-    """Whole numbers stay as they are, since they may be indices."""
+    """The model with a factor on each rounded value, and those values by their factors' names."""
     result = onnx.ModelProto()
     result.CopyFrom(model)
-    g, data, renamed = Graph(prefix="jitter"), data_values(model.graph), {}
+    g, data, renamed, rounded = Graph(prefix="jitter"), data_values(model.graph), {}, {}
 
     def jitter(name):
         if name in data and name in values and values[name].dtype == np.float32:
-            seed = float(len(renamed))
-            noise = g.RandomUniformLike(name, low=-JITTER, high=JITTER, seed=seed)
-            is_fraction = g.Cast(g.Less(g.Floor(name), name), to=FLOAT)
-            renamed[name] = g.Add(name, g.Mul(g.Mul(name, noise), is_fraction))
+            factor = g.input(f"{name}/jitter", values[name])
+            renamed[name], rounded[factor] = g.Mul(name, factor), values[name]
 
     for value in model.graph.input:
         jitter(value.name)
@@ -115,4 +114,11 @@ def _jittered(model, values):
             jitter(node.output[0])
     del result.graph.node[:]
     result.graph.node.extend(g.proto.node)
-    return result
+    result.graph.input.extend(g.proto.input)
+    return result, rounded
+
+
+def _factor(random, array):
+    """Whole numbers stay as they are, since they may be indices."""
+    noise = random.uniform(-JITTER, JITTER, array.shape)
+    return np.asarray(1 + noise * (array != np.floor(array)), np.float32)
