@@ -100,8 +100,13 @@ def _reshape(call: Call) -> Dimensions:
     target = call.given(1)
     if any(least(size) < 0 and size != -1 for size in target):
         raise Unknown
-    if 0 in target and not call.setting("allowzero"):
-        target = [call.shape()[axis] if size == 0 else size for axis, size in enumerate(target)]
+    for axis, size in enumerate(target):
+        # A 0 copies the input's size. One that is the size of a tensor leaves nothing to compute.
+        if size != -1 and not (call.setting("allowzero") or call.sizes.is_filled(size)):
+            own = call.shape()[axis : axis + 1]
+            target[axis] = (
+                call.sizes.unknown("size or", size, *own) if size and own else (size or own[0])
+            )
     if -1 not in target:
         if (shape := call.shape_of(operands(call.node)[0])) is not None:
             call.equate(math.prod(shape), math.prod(target))
@@ -130,6 +135,11 @@ def _broadcast(call: Call, *shapes: Dimensions) -> Dimensions:
     shapes = shapes or tuple(map(call.shape, range(len(call.node.inputs))))
     columns = itertools.zip_longest(*map(reversed, shapes), fillvalue=1)
     return [call.sizes.broadcast(column) for column in columns][::-1]
+
+
+def _grid_sample(call: Call) -> Dimensions:
+    image, grid = call.shape(), call.shape(1)
+    return [_common(call, (image[0], grid[0])), image[1], *grid[1:-1]]
 
 
 def _top_k(call: Call) -> Dimensions:
@@ -226,7 +236,7 @@ _RULES: dict[str, Callable[[Call], Any]] = {
     **dict.fromkeys(("Resize", "Upsample"), _resize),
     **dict.fromkeys(("DepthToSpace", "SpaceToDepth"), _blocks),
     **{"Slice": _slice, "Reshape": _reshape, "Flatten": _flatten, "Squeeze": _squeeze},
-    **{"TopK": _top_k, "Range": _range, "Concat": _concat, "Pad": _pad},
+    **{"TopK": _top_k, "GridSample": _grid_sample, "Range": _range, "Concat": _concat, "Pad": _pad},
     **dict.fromkeys(("Add", "Sub", "Mul", "Div", "Sum", "Min", "Max", "Where"), _broadcast),
     "Expand": lambda call: _broadcast(call, call.shape(), call.given(1)),
     "ConstantOfShape": lambda call: call.given(0),

@@ -57,6 +57,8 @@ class Sizes:
     def __init__(self) -> None:
         self._atoms = Atoms()
         self._equal: dict[Atom, Expression] = {}
+        self.measured: set[Expression] = set()
+        """The sizes that the model has read off its tensors."""
 
     def unknown(self, *key: Any, low: float = 0, high: float = math.inf, whole: bool = True) -> Any:
         """The same key gives the same atom."""
@@ -84,6 +86,15 @@ class Sizes:
         match list(terms_of(size - constant_term(size))):
             case [((atom,), 1)] if atom.low is not None:
                 atom.low = max(atom.low, 1 - constant_term(size))
+
+    def is_filled(self, size: Expression) -> bool:
+        """Whether it is positive as long as no tensor is empty."""
+
+        def raised(atom: Atom) -> Expression | None:
+            alone = Atoms.alone(atom)
+            return alone + 1 if atom.low == 0 and alone in self.measured else None
+
+        return (size in self.measured and size != 0) or least(substitute(size, raised)) > 0
 
     def resolved(self, sizes: tuple[Expression, ...]) -> tuple[Expression, ...]:
         """In the oldest atoms, by what is known to be equal."""

@@ -329,6 +329,7 @@ class Trace:
             return [arrays.get(value) for value in self.taken_outputs(node)]
         if is_op(node, "Shape", "Size"):
             shape = self.shape(operands(node)[0]) or ()
+            self.sizes.measured.update(shape)
             part = shape[settings.get("start") : settings.get("end")]
             elements = part if node.op_type == "Shape" else [math.prod(shape)]
             return [constants.as_array(elements, *self._result(node))]

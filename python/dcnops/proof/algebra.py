@@ -153,8 +153,12 @@ class Algebra:
             self._require_one_case(first, second)
             raise Differs("it clamps to a tensor")
         low, high = bounds(real)
-        if _ordered(bound, low) or _ordered(high, bound):
-            return real if _ordered(bound, low) else bound
+        if _ordered(bound, low):
+            return real
+        if _ordered(high, bound):  # a pixel stays one that its coordinate picks
+            if not split(real)[0]:
+                return bound
+            high = bound
         facts = {"low": bound, "high": high if _ordered(bound, high) else None}
         whole = is_whole(real) and is_whole(bound)
         return self.atoms(MAX, self.framed(real), bound, is_whole=whole, **facts)
@@ -164,6 +168,13 @@ class Algebra:
 
     def clamp(self, real: Expression, first: Expression, last: Expression) -> Expression:
         return self.minimum(self.maximum(real, first), last)
+
+    def held_in(self, index: Expression, size: Expression) -> Expression:
+        """Clamped to an axis, which is not empty if anything is read from it."""
+        held = self.clamp(index, 0, size - 1)
+        if lies_in(held, 0, size - 1):
+            return held
+        return self.atoms(MAX, held, 0, low=0, high=size - 1)
 
     def above(self, real: Expression, or_equal: bool = False) -> Expression:
         """1 where it is above zero, and else 0."""

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from dcnops.analysis import contraction, indexing
+from dcnops.analysis import contraction, indexing, quantised
 from dcnops.analysis.normal import GATHERS, SCATTERS, Kind, NormalForm, Step, border_of
 from dcnops.graph import nodes
 from dcnops.graph.polynomial import Expression, is_number, is_whole
+from dcnops.graph.query import made_by
 from dcnops.graph.sizes import at_most
 from dcnops.proof import indices, layers, sampling, tables
 from dcnops.proof.algebra import OVER, Algebra, Differs, bounds, lies_in
@@ -68,7 +69,7 @@ class Formulas:
         elif step.op_type in GATHERS and step.kind is not Kind.OTHER:
             found = self._gathered(step, index, shape)
         elif step.kind is Kind.MOVE:
-            found = self._moved(value, step, index, shape)
+            found = self._as_stored(value, self._moved(value, step, index, shape))
         elif step.kind is Kind.MAP:
             found = self._mapped(value, step, index, shape)
         elif step.kind is Kind.SUM:
@@ -102,6 +103,18 @@ class Formulas:
         if (step.domain, step.op_type) == ("", "ConstantOfShape"):
             return step.settings["value"].numpy().item() if "value" in step.settings else 0
         return None
+
+    def _as_stored(self, value: ir.Value, element: Expression) -> Expression:
+        """Quantised arithmetic counts as exact, but a constant keeps the value that it is given."""
+        given = quantised.parameters(value) if made_by(value, "QuantizeLinear") else None
+        if not given or (real := tables.numbers(element)) is None:
+            return element
+        scale, zero, *_ = (*map(self.form.shapes.constant, given), np.zeros((), np.uint8))
+        if scale is None or zero is None or scale.size > 1 or zero.dtype.kind not in "iu":
+            return element
+        limits = np.iinfo(zero.dtype)
+        codes = np.clip((real / scale.item()).round() + zero.item(), limits.min, limits.max)
+        return self.algebra.table((codes - zero.item()) * scale.item())
 
     def _scalar(self, value: ir.Value) -> Expression:
         return self.element(value, (0,) * len(self.form.shape(value)))
@@ -172,7 +185,7 @@ class Formulas:
                 inside *= _one_case((places >= 0) & (places < size))
             elif not lies_in(at, 0, size - 1):
                 inside *= algebra.above(at, or_equal=True) * algebra.above(size - 1 - at, True)
-                at = algebra.clamp(at, 0, size - 1)
+                at = algebra.held_in(at, size)
             held.append(at)
         return inside and inside * self.element(source, tuple(held))
 
@@ -219,7 +232,7 @@ class Formulas:
                 is_bit = is_whole(inputs[0]) and lies_in(inputs[0], 0, 1)
                 return inputs[0] if is_bit else algebra.above(inputs[0]) + algebra.above(-inputs[0])
             return algebra.truncate(inputs[0]) if dtype in _WHOLE else None
-        is_real = dtype is not None and dtype.is_floating_point()
+        is_real = bool(quantised.parameters(value) or (dtype and dtype.is_floating_point()))
         if not (is_real or dtype in (*_WHOLE, ir.DataType.BOOL)):
             return None  # it may wrap around
         return _arithmetic(algebra, step.op_type, inputs, is_real)

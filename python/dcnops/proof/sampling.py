@@ -57,7 +57,7 @@ def bilinear(
         shares = {low: (1 - (real - low)) * kept, low + 1: (real - low) * kept}
         for near in shares if border == "zero" else ():
             shares[near] *= algebra.above(near, True) * algebra.above(size - 1 - near, True)
-        sides.append([(algebra.clamp(near, 0, size - 1), s) for near, s in shares.items() if s])
+        sides.append([(algebra.held_in(near, size), s) for near, s in shares.items() if s])
     return sum(pixel(row, column) * (a * b) for (row, a), (column, b) in itertools.product(*sides))
 
 

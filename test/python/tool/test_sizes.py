@@ -79,7 +79,7 @@ def chain(seed):
 def meaning(atom, known):
     """Of an atom that the trace can define; the others are read off the first size that has them."""
     name, *given = atom.arguments
-    if atom in known or not isinstance(name, str) or name not in ("floor", "Mod", "Min", "Max"):
+    if atom in known or len(given) != 2 or name not in ("floor", "Mod", "Min", "Max"):
         return known.get(atom)
     a, b = (substitute(each, lambda inner: meaning(inner, known)) for each in given)
     if list(atoms_of(a, b)):
