@@ -25,7 +25,11 @@ def lacking(operators: Iterable[Operator], opsets: Mapping[str, int]) -> set[Ope
             if schema.has_function or schema.has_context_dependent_function:
                 continue  # ONNX Runtime expands it
             version = schema.since_version
-        if not any(first <= version <= last for first, last in kernels.get((domain, op_type), ())):
+        # A kernel with no last version serves only the revision of the operator that it began at.
+        ranges = kernels.get((domain, op_type), ())
+        if not any(
+            first == version or first < version <= last < 2**31 - 1 for first, last in ranges
+        ):
             missing.add((domain, op_type))
     return missing
 

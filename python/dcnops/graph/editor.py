@@ -183,7 +183,8 @@ class Patch:
         self.editor.prune(old)
         new.name = name
         for node in self._nodes:
-            self.editor.prune(node.outputs[0])
+            if node is not new.producer():  # which stays even if nothing read the old value
+                self.editor.prune(node.outputs[0])
 
     def _may_be_signed_bytes(self, value: Any) -> bool:
         if self.editor.opset < 21 or not isinstance(value, ir.Value):

@@ -133,7 +133,10 @@ def _squeeze(call: Call) -> Dimensions | None:
 
 def _broadcast(call: Call, *shapes: Dimensions) -> Dimensions:
     shapes = shapes or tuple(map(call.shape, range(len(call.node.inputs))))
-    columns = itertools.zip_longest(*map(reversed, shapes), fillvalue=1)
+    columns = list(itertools.zip_longest(*map(reversed, shapes), fillvalue=1))
+    for column in columns:
+        if larger := tuple(size for size in column if least(size) > 1):
+            _common(call, larger)
     return [call.sizes.broadcast(column) for column in columns][::-1]
 
 

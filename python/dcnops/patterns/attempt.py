@@ -43,7 +43,7 @@ class Attempt:
         forms = [NormalForm(shapes, trace, budget) for trace in shapes.traces]
         is_fused = self._fuse(forms)
         if budget.is_spent and not is_fused:
-            self.is_miss, self._reason = self.is_miss or self.region.is_suspect, Exhausted()
+            self.is_miss, self._reason = True, Exhausted()
         return is_fused
 
     def _fuse(self, forms: list[NormalForm]) -> bool:

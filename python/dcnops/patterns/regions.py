@@ -19,6 +19,7 @@ from dcnops.graph.shapes import Shapes
 from dcnops.patterns.samplers import Sampler, rounded_values
 
 _MOST_CONTRACTIONS = 3  # over corners, channels and points
+_PATHS_PER_VALUE = 4  # More come of a stencil, which uses each sample again and again.
 _MOST_ORIGINS = 256
 _STEPS_TO_A_FIRST_READ = 4096
 _ADDS = ("Add", "Sub", "Sum")
@@ -50,6 +51,8 @@ class _Flow:
     contractions: int = 0
     product: ir.Value | None = None
     """The MatMul or Einsum that it only rearranges."""
+    paths: int = 1
+    """By which samples reach it."""
 
 
 @dataclass(frozen=True)
@@ -135,11 +138,12 @@ class Survey:
             return False
         samplers = frozenset[ir.Value]().union(*(part.samplers for part in parts))
         depth = max(part.contractions for part in parts) + (step.kind is Kind.SUM)
-        if depth > _MOST_CONTRACTIONS:
+        paths = sum(part.paths for part in parts)
+        if depth > _MOST_CONTRACTIONS or paths > _PATHS_PER_VALUE * len(self._flows):
             return False
         product = parts[0].product if step.kind is Kind.MOVE and not parts[1:] else None
         product = value if step.op_type in ("MatMul", "Einsum") else product
-        self._flows[value] = _Flow(samplers, carriers, depth, product)
+        self._flows[value] = _Flow(samplers, carriers, depth, product, paths)
         joins = step.op_type in _ADDS and len(parts) > 1
         for at in carriers if joins else ():
             self._mark_unfinished(step.data[at])

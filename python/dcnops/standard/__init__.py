@@ -1,6 +1,7 @@
 """Spells our nodes out in standard operators, for hosts that take no plug-in.
 
-No Reshape here leaves a size to be inferred beside the batch, which may be empty.
+The batch and the queries may be empty. So no Reshape here infers a size beside those, and where a 0
+means the size of the input, that is 0 too.
 """
 
 import onnx_ir as ir

@@ -23,7 +23,8 @@ def lower(
         """[N, Q, M, ...] becomes [N * M, Q, all points, *tail]."""
         flat = patch.reshape(patch.cast(tensor, FLOAT), [0, 0, 0, sum(points), *tail])
         swapped = patch.op("Transpose", flat, perm=[0, 2, 1, *range(3, 4 + len(tail))])
-        return patch.reshape(swapped, [-1], queries, [sum(points), *tail])
+        rows = patch.op("Flatten", swapped, axis=2)
+        return patch.reshape(rows, [0], queries, [sum(points), *tail])
 
     locations, weights = by_head(locations, 2), by_head(roles["weights"])
     if settings.get("softmax"):
@@ -50,7 +51,7 @@ def lower(
     weighted = patch.op("Mul", joined, patch.op("Unsqueeze", weights, [1]))
     total = patch.op("ReduceSum", weighted, [3], keepdims=0)
     channels = patch.op("Mul", patch.sizes(value, 1), depth)
-    merged = patch.reshape(total, [-1], channels, queries)
+    merged = patch.reshape(total, patch.sizes(value, 0), channels, queries)
     return patch.cast(patch.op("Transpose", merged, perm=[0, 2, 1]), dtype)
 
 
