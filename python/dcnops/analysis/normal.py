@@ -157,7 +157,7 @@ class NormalForm:
         if op_type == "Clip" and settings:  # as before opset 11
             return Step(Kind.OTHER, op_type)
         if (kind := self._kind(node)) is Kind.MOVE and op_type in ("Slice", "Pad"):
-            return self._shifted(node)
+            return self._shifted(node) if self.trace.shape(value) else Step(Kind.OTHER, op_type)
         return Step(kind, op_type, inputs, settings)
 
     def _shifted(self, node: ir.Node) -> Step:
@@ -214,7 +214,7 @@ class NormalForm:
         if node.op_type == "Split":
             whole, axis = operands(node)[0], attributes(node).get("axis", 0)
             before = map(self.trace.shape, node.outputs[: value.index()])
-            lengths = [shape and shape[axis] for shape in before]
+            lengths: list[Any] = [shape and shape[axis] for shape in before]
             start = None if None in lengths else sum(lengths)
         elif found := self.trace.sequence_part(node):
             whole, axis, start, _ = found

@@ -19,8 +19,9 @@ class Atom:
 
     kind: str
     arguments: tuple[Any, ...]
-    low: Expression | None = None
-    high: Expression | None = None
+    low: Expression = None
+    high: Expression = None
+    """Its bounds, where they are known."""
     is_whole: bool = True
     serial: int = field(default_factory=itertools.count().__next__)
 
@@ -124,11 +125,11 @@ def constant_term(expression: Expression) -> Any:
 
 def substitute(expression: Expression, value_of: Callable[[Atom], Any]) -> Any:
     """The values may be expressions or arrays. An atom whose value is None stays."""
-    values = {atom: value_of(atom) for atom in atoms_of(expression)}
+    values: dict[Atom, Any] = {atom: value_of(atom) for atom in atoms_of(expression)}
     if all(value is None for value in values.values()):
         return expression
     values |= {atom: Polynomial({(atom,): 1}) for atom, v in values.items() if v is None}
-    return sum(math.prod(map(values.get, m), start=c) for m, c in terms_of(expression))
+    return sum(math.prod((values[atom] for atom in m), start=c) for m, c in terms_of(expression))
 
 
 def collect(expression: Expression, is_chosen: Callable[[Atom], Any]) -> dict[Monomial, Expression]:

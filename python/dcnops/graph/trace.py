@@ -112,7 +112,7 @@ class Trace:
         branch = "then_branch" if self.array(operands(node)[0]).item() else "else_branch"
         return attributes(node)[branch].outputs
 
-    def sequence_part(self, node: ir.Node) -> tuple[ir.Value, int, Any, Any] | None:
+    def sequence_part(self, node: ir.Node) -> tuple[Any, ...] | None:
         """If `node` takes one member of a split tensor: that tensor, its axis, and the member's
         start and end."""
         split = made_by(operand(node, 0), "SplitToSequence") if is_op(node, "SequenceAt") else None
@@ -187,7 +187,7 @@ class Trace:
         with contextlib.suppress(Refusal):
             if is_op(node, "Shape", "Size", "If"):
                 results = self._compute(node, {value: self.array(value) for value in sources})
-            elif all(nodes.product(self.shape(v)) <= _SMALL for v in (*sources, *node.outputs)):
+            elif all(math.prod(self.shape(v) or ()) <= _SMALL for v in (*sources, *node.outputs)):
                 given = list(map(self.array, sources))
                 results = constants.evaluate_sizes(
                     self.sizes, node, given, (dtype, shape), self._opset
@@ -256,7 +256,8 @@ class Trace:
                 size if is_number(size) else names.setdefault(size, f"s{len(names)}")
                 for size in shape
             ]
-            types[str(value.name)] = onnx.helper.make_tensor_type_proto(self.dtype(value), dims)
+            dtype: Any = self.dtype(value)
+            types[str(value.name)] = onnx.helper.make_tensor_type_proto(dtype, dims)
         return types, {name: size for size, name in names.items()}
 
     def _ask_runtime(self, node: ir.Node) -> list[_Fact]:

@@ -22,6 +22,7 @@ from dcnops.patterns.samplers import Map, Unrelated
 from dcnops.patterns.terms import ONE, Block
 
 _MOST_POINTS_AT_ONE_PLACE = 49
+_MOST_CHANNELS = 2**16
 PLACES = slice(-1)
 """The probes of images and places. The last probe is of the second filter."""
 
@@ -57,6 +58,8 @@ class SampleSum:
         first = axes[0]
         channels = [digit for digit in first.planes if digit not in batch]
         self.owners, self.filters = count(channels), count(first.filters)
+        if self.owners * self.filters > _MOST_CHANNELS:
+            raise Refusal("it has too many channels")
         self.places: Size = tuple(count(each.places) for each in axes)
         self.width: Size = tuple(each.width for each in axes)
         per_image = [self.owners * self.filters * places for places in self.places]

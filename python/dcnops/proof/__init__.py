@@ -22,6 +22,7 @@ from dcnops.proof.comparison import Comparison, Rounding
 from dcnops.proof.formulas import Formulas
 
 _LEAST_ROUNDING = 8 * float(np.finfo(np.float32).eps)  # an exporter computes a grid in a few steps
+_LONGEST = 2**20  # of the axes along which a constant may change
 
 Digit = tuple[Expression, Any]
 """A part of the result's flat index: its stride, and its size or an array of its values."""
@@ -36,8 +37,7 @@ class Proof:
         self._form, self._value = NormalForm(shapes, shapes.exact, budget), value
         self._leaves, self._formulas = leaves, Formulas(self._form, leaves)
 
-    def require_equal(self, replacement: ir.Value, inner: Sequence[Any] = ()) -> None:
-        """`inner` has the sizes of the fastest axes within the value's, if it merges some."""
+    def require_equal(self, replacement: ir.Value) -> None:
         shape = self._form.shape(self._value)
         if self._form.shape(replacement) != shape:
             raise Differs("its result may have another shape")
@@ -90,7 +90,10 @@ class Proof:
 
 def _digits(shape: Sequence[Expression], unit: Expression = 1) -> list[Digit]:
     return [
-        (unit * math.prod(shape[axis + 1 :]), np.arange(size) if is_number(size) else size)
+        (
+            unit * math.prod(shape[axis + 1 :]),
+            np.arange(size) if is_number(size) and size <= _LONGEST else size,
+        )
         for axis, size in enumerate(shape)
         if size != 1
     ]

@@ -19,6 +19,12 @@ from dcnops.proof.algebra import OVER, Algebra, Differs, bounds, lies_in
 from dcnops.proof.indices import Index, Unaligned
 
 _WHOLE = (ir.DataType.INT32, ir.DataType.INT64)
+_BOOL = ir.DataType.BOOL
+
+
+class NotFinite(Differs):
+    def __init__(self) -> None:
+        super().__init__("it holds a constant that is not finite")
 
 
 class Formulas:
@@ -59,10 +65,8 @@ class Formulas:
     def _element(self, value: ir.Value, index: Index) -> Expression:
         form, shape = self.form, self.form.shape(value)
         step = form.step(value)
-        is_sizes = (
-            form.is_constant(value) and value not in self._leaves and step.kind is not Kind.MAP
-        )
-        if form.is_fixed(value) or (is_sizes and form.shapes.dtype(value) in _WHOLE):
+        is_sizes = form.is_constant(value) and form.shapes.dtype(value) in (*_WHOLE, _BOOL)
+        if form.is_fixed(value) or (is_sizes and value not in self._leaves):
             found = self._constant(value, index)
         elif value in self._leaves:
             found = None
@@ -91,7 +95,9 @@ class Formulas:
             return array.flat[_one_case(labels[choice])]
         picked = np.asarray(array[tuple(places)])
         if picked.dtype.kind == "f" and not np.isfinite(picked).all():
-            return _one_case(picked)
+            if tables.shrunk(picked).ndim or np.isnan(picked).any():
+                raise NotFinite
+            return picked.flat[0].item()  # which may be a bound
         return tables.separated(self.algebra.atoms, picked, 2 * self.form.rounding(value))
 
     def _generated(self, value: ir.Value, step: Step, index: Index) -> Expression | None:
@@ -216,8 +222,6 @@ class Formulas:
 
     def _mapped(self, value: ir.Value, step: Step, index: Index, shape: Index) -> Expression | None:
         algebra, dtype = self.algebra, self.form.shapes.dtype(value)
-        if self.form.is_constant(value) and dtype in (*_WHOLE, ir.DataType.BOOL):
-            return self._constant(value, index)
         inputs = [
             source
             and self.element(source, indices.broadcast(index, shape, self.form.shape(source)))
@@ -226,14 +230,14 @@ class Formulas:
         if step.op_type in ("Clip", "Min", "Max"):
             return _clamped(algebra, step.op_type, inputs)
         if not all(not is_number(each) or math.isfinite(each) for each in inputs):
-            raise Differs("it holds a constant that is not finite")
+            raise NotFinite
         if step.op_type == "Cast":
-            if dtype == ir.DataType.BOOL:
+            if dtype == _BOOL:
                 is_bit = is_whole(inputs[0]) and lies_in(inputs[0], 0, 1)
                 return inputs[0] if is_bit else algebra.above(inputs[0]) + algebra.above(-inputs[0])
             return algebra.truncate(inputs[0]) if dtype in _WHOLE else None
         is_real = bool(quantised.parameters(value) or (dtype and dtype.is_floating_point()))
-        if not (is_real or dtype in (*_WHOLE, ir.DataType.BOOL)):
+        if not (is_real or dtype in (*_WHOLE, _BOOL)):
             return None  # it may wrap around
         return _arithmetic(algebra, step.op_type, inputs, is_real)
 
@@ -291,6 +295,8 @@ def _clamped(algebra: Algebra, op_type: str, inputs: Sequence[Any]) -> Expressio
     signs = (1, -1) if op_type == "Clip" else itertools.repeat(1 if op_type == "Max" else -1)
     for bound, sign in zip(others, signs, strict=False):
         if bound is not None and not at_most(sign * bound, -3e38):
+            if at_most(3e38, sign * bound):
+                raise NotFinite
             first = sign * algebra.maximum(sign * first, sign * bound)
     return first
 

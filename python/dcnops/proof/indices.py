@@ -90,7 +90,7 @@ def divide(algebra: Algebra, index: Expression, size: Expression) -> tuple[Expre
         return 0, index
     # `size` is `count` units, and what is a fixed number of units is divided as numbers are.
     count = math.gcd(*(int(c) for c in ([size] if is_number(size) else size.terms.values())))
-    unit = exact_quotient(size, count)
+    unit: Expression = exact_quotient(size, count)
     quotient, rest, units, places = 0, 0, list[Expression](), list[tuple[Atom, Expression]]()
     for monomial, factor in collect(index, lambda atom: atom.kind != SIZE).items():
         term = from_terms([(monomial, 1)])
@@ -108,9 +108,8 @@ def divide(algebra: Algebra, index: Expression, size: Expression) -> tuple[Expre
             places += [(monomial[0], factor)] * (monomial[0].kind == PLACE)
 
     for parts in (units, [sum(units)]):  # apart, unless one carries into another
-        if any(tables.numbers(part) is None for part in parts):
-            break
-        pairs = [np.divmod(tables.numbers(part), count) for part in parts]
+        arrays: list[Any] = list(map(tables.numbers, parts))
+        pairs = [np.divmod(array, count) for array in arrays]
         whole, left = (sum(algebra.table(pair[side]) for pair in pairs) for side in (0, 1))
         for carry in (0, -1, 1):
             remainder = rest + left * unit - carry * size

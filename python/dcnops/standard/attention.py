@@ -18,13 +18,14 @@ def lower(
     locations = roles.get("locations") or from_offsets(patch, roles, settings)
     value = patch.op("Transpose", patch.cast(roles["x"], FLOAT), perm=[0, 2, 3, 1])
     depth, queries = patch.sizes(value, 2), patch.sizes(locations, 1)
+    planes = patch.op("Mul", patch.sizes(value, 0), patch.sizes(value, 1))
 
     def by_head(tensor: ir.Value, *tail: int) -> ir.Value:
         """[N, Q, M, ...] becomes [N * M, Q, all points, *tail]."""
         flat = patch.reshape(patch.cast(tensor, FLOAT), [0, 0, 0, sum(points), *tail])
         swapped = patch.op("Transpose", flat, perm=[0, 2, 1, *range(3, 4 + len(tail))])
         rows = patch.op("Flatten", swapped, axis=2)
-        return patch.reshape(rows, [0], queries, [sum(points), *tail])
+        return patch.reshape(rows, planes, queries, [sum(points), *tail])
 
     locations, weights = by_head(locations, 2), by_head(roles["weights"])
     if settings.get("softmax"):

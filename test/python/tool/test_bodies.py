@@ -139,10 +139,11 @@ def test_like_nodes_share_a_form():
 
 
 def test_a_node_without_a_form_does_not_borrow_one():
-    g = Graph()
+    g = Graph(17)
     x, offset = g.input("x", g.noise(1, 4, 5, 6)), g.input("offset", g.noise(1, 2, 5, 6))
     weight = g.input("weight", g.noise(4, 4, 1, 1), ["a", "b", "c", "d"])
-    y = g.DeformConv(g.DeformConv(x, g.noise(4, 4, 1, 1), offset), weight, offset)
+    first = g.node("DeformableConv", [x, offset, g.noise(4, 4, 1, 1)], {}, DOMAIN)
+    y = g.node("DeformableConv", [first, offset, weight], {}, DOMAIN)
     with pytest.warns(RuntimeWarning, match="only with the plug-in: .* its kernel size"):
         converted = dcnops.convert(model := g.model(y))
     assert not converted.functions
