@@ -77,7 +77,7 @@ def chain(seed):
 
 
 def meaning(atom, known):
-    """Of an atom that the trace can define; the others are read off the first size that has them."""
+    """Of an atom that the trace defines. The others are read off the first size that has them."""
     name, *given = atom.arguments
     if atom in known or len(given) != 2 or name not in ("floor", "Mod", "Min", "Max"):
         return known.get(atom)
