@@ -1,6 +1,7 @@
 """Moves a model to another opset: onnx's converter, and the steps down that it lacks."""
 
 import math
+from typing import Any
 
 import numpy as np
 import onnx
@@ -46,6 +47,7 @@ def change_opset(editor: Editor, opset: int) -> ir.Model:
             waiting.domain = ""
     proto.ir_version = max(proto.ir_version, least_ir_version(opset))
     model = loading.to_graph(proto)
+    _forget_new_names(model, editor.model)
     for node in model.graph.all_nodes():
         if opset < editor.opset and not node.domain and onnx.defs.has(node.op_type, opset):
             _drop_newer_attributes(node, editor.opset, opset)
@@ -62,6 +64,21 @@ def _prepare(editor: Editor, node: ir.Node, opset: int) -> None:
         _expand_gelu(editor, node)
     elif _step_down(editor, node, opset):
         node.domain = READY
+
+
+def _forget_new_names(model: ir.Model, original: ir.Model) -> None:
+    """The converter names unknown axes, and gives one name to all the members of a sequence.
+    ONNX Runtime takes axes of one name to be equal."""
+
+    def shaped(whole: ir.Model) -> list[Any]:
+        made = (value for node in whole.graph.all_nodes() for value in node.outputs)
+        return [value for value in (*whole.graph.inputs, *made) if value.shape is not None]
+
+    known = {size for value in shaped(original) for size in value.shape}
+    for value in shaped(model):
+        value.shape = ir.Shape(
+            [n if isinstance(n, int) or n in known else None for n in value.shape]
+        )
 
 
 def _drop_newer_attributes(node: ir.Node, old: int, new: int) -> None:

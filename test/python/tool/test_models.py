@@ -185,3 +185,13 @@ def test_the_ir_version_rises_with_the_opset(foreign, opset, ir_version):
     foreign[1].ir_version = 7
     for target in ("plugin", "standard"):
         assert convert(foreign[1], target=target, opset=opset).ir_version == ir_version
+
+
+def test_a_change_of_opset_does_not_name_the_members_of_a_sequence_alike():
+    g = Graph(17)
+    parts = g.SplitToSequence(g.input("x", g.noise(2, 9)), [2, 7], axis=1)
+    converted = dcnops.convert(
+        g.model(*(g.Relu(g.SequenceAt(parts, at)) for at in (0, 1))), opset=21
+    )
+    declared = (*converted.graph.value_info, *converted.graph.output)
+    assert not any(isinstance(size, str) for value in declared for size in dims(value))
