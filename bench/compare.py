@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import cliffs
+import modules
 import report
 from layers import Layer, read_layers, sweep, write_layers
 from peers import TURN_SECONDS, Settings, check_agreement, fastest_call, peers, versions
@@ -42,6 +43,7 @@ def parse_options() -> argparse.Namespace:
     add("--no-peers", action="store_true", help="time dcnops alone")
     add("--sweep", action="store_true", help="look for cliffs over channels, sizes and offsets")
     add("--cliffs", type=int, metavar="N", help="time N random shapes beside stock ONNX Runtime")
+    add("--modules", action="store_true", help="time whole modules, as one node and as two")
     add("--seed", type=int, default=0, help="of those shapes")
     add("--smooth", action="store_true", help="offsets like trained ones, in place of noise")
     add("--precision", action="store_true", help="also time bits16 and bits8, with their errors")
@@ -181,6 +183,10 @@ def main() -> None:
         settings = Settings(options.threads, plugin, Path(scratch))
         if options.cliffs:
             print(cliffs.search(options.cliffs, options.seed, settings))
+            return
+        if options.modules:
+            precisions = ["full", *(report.PRECISIONS if options.precision else [])]
+            print(modules.table(options.layers, precisions, options.seconds, settings))
             return
         bench = Bench(options, settings)
         for layer in options.layers:

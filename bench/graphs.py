@@ -6,18 +6,25 @@ import warnings
 import numpy as np
 import torch
 from layers import Layer
-from onnx import TensorProto, helper, numpy_helper
+from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 DOMAIN = "custom.op.dcn"
-CONSTANTS = ("weight", "bias", "shapes", "starts")
+CONSTANTS = ("weight", "bias", "offset_weight", "offset_bias", "shapes", "starts")
 
 
 def one_node(
     op_type: str, inputs: dict[str, torch.Tensor], domain: str = "", **given: object
 ) -> bytes:
+    node = helper.make_node(op_type, list(inputs), ["y"], None, None, domain, None, **given)
+    return model_of([node], inputs)
+
+
+def model_of(nodes: list[NodeProto], tensors: dict[str, torch.Tensor]) -> bytes:
+    """Its inputs are those of `tensors` that the nodes read, and its output is y."""
+    inputs = {name: t for name, t in tensors.items() if any(name in node.input for node in nodes)}
     graph = helper.make_graph(
-        [helper.make_node(op_type, list(inputs), ["y"], None, None, domain, None, **given)],
-        op_type,
+        nodes,
+        nodes[-1].op_type,
         [
             helper.make_tensor_value_info(name, TensorProto.FLOAT, tensor.shape)
             for name, tensor in inputs.items()

@@ -13,8 +13,8 @@ struct AnyDcnV4 : AnyDcnV3 {};
 }  // namespace dcnops::c
 
 struct dcnops_operator {
-  std::variant<dcnops::AnyDeformConv, dcnops::AnyDcnV3, dcnops::c::AnyDcnV4,
-               dcnops::AnyDeformAttention, dcnops::AnySample>
+  std::variant<dcnops::AnyDeformConv, dcnops::AnyDeformModule, dcnops::AnyDcnV3,
+               dcnops::c::AnyDcnV4, dcnops::AnyDeformAttention, dcnops::AnySample>
       any;
 };
 

@@ -13,6 +13,7 @@ static_assert(sizeof(dcnops_level) == sizeof(Level) &&
 Result<Plan> plan(const dcnops_operator* op, const Shape& input, const std::int64_t* grid,
                   int tasks) {
   if (const auto* conv = as<AnyDeformConv>(op)) return conv->plan(input, tasks);
+  if (const auto* whole = as<AnyDeformModule>(op)) return whole->plan(input, tasks);
   if (const auto* v3 = as<AnyDcnV3>(op)) return v3->plan(input, tasks);
   if (const auto* v4 = as<AnyDcnV4>(op)) return v4->plan(input, tasks);
   DCNOPS_TRY(check_given("grid", grid));
@@ -40,17 +41,19 @@ Status check_call(const dcnops_operator* op, const dcnops_call* call) {
   DCNOPS_TRY(check_given("op", op));
   DCNOPS_TRY(check_struct("call", call));
   DCNOPS_TRY(check_struct("input", call->input));
-  DCNOPS_TRY(check_struct("offset", call->offset));
+  const bool is_module = as<AnyDeformModule>(op) != nullptr;
+  if (!is_module) DCNOPS_TRY(check_struct("offset", call->offset));
   DCNOPS_TRY(check_struct("output", call->output));
   if (call->mask != nullptr) DCNOPS_TRY(check_struct("mask", call->mask));
   if (call->references != nullptr) DCNOPS_TRY(check_struct("references", call->references));
   const bool attends = as<AnyDeformAttention>(op) != nullptr;
   const std::pair<const char*, bool> unwanted[] = {
-      {"mask",
-       call->mask != nullptr && (as<AnyDcnV4>(op) != nullptr || as<AnySample>(op) != nullptr)},
+      {"offset", call->offset != nullptr && is_module},
+      {"mask", call->mask != nullptr &&
+                   (is_module || as<AnyDcnV4>(op) != nullptr || as<AnySample>(op) != nullptr)},
       {"references", call->references != nullptr && !attends},
       {"levels", call->levels != nullptr && !attends},
-      {"packed", call->packed != nullptr && as<AnyDeformConv>(op) == nullptr}};
+      {"packed", call->packed != nullptr && !is_module && as<AnyDeformConv>(op) == nullptr}};
   for (const auto& [name, given] : unwanted) {
     if (given) return error(StatusCode::invalid_argument, name, ": this operator takes none");
   }
@@ -63,6 +66,9 @@ Status run(const dcnops_operator* op, const dcnops_call& call, const Executor& e
   const std::span<std::byte> workspace = bytes(call.workspace, call.workspace_bytes);
   if (const auto* conv = as<AnyDeformConv>(op))
     return conv->run(t, bytes(call.packed, call.packed_bytes), workspace, executor);
+  if (const auto* whole = as<AnyDeformModule>(op))
+    return whole->run({t.input, t.output}, bytes(call.packed, call.packed_bytes), workspace,
+                      executor);
   if (const auto* v3 = as<AnyDcnV3>(op)) return v3->run(t, workspace, executor);
   if (const auto* v4 = as<AnyDcnV4>(op))
     return v4->run(AnyDcnV4Tensors{t.input, t.offset, t.output}, workspace, executor);

@@ -14,6 +14,7 @@
 #include "dcnops/detail/driver/dcn_v3.hpp"
 #include "dcnops/detail/driver/deform_attention.hpp"
 #include "dcnops/detail/driver/deform_conv.hpp"
+#include "dcnops/detail/driver/deform_module.hpp"
 #include "dcnops/detail/driver/sample.hpp"
 
 namespace dcnops {
@@ -58,6 +59,49 @@ class AnyDeformConv : public detail::Operator<detail::ConvSpec> {
                            std::span<std::byte> workspace,
                            const Executor& executor = {}) const noexcept {
     return detail::run_conv(spec_, tensors, packed, workspace, executor);
+  }
+};
+
+/// A deformable convolution, and the plain one that makes its offsets and its mask's logits.
+class AnyDeformModule : public detail::Operator<detail::ModuleSpec> {
+ public:
+  DCNOPS_INLINE constexpr AnyDeformModule() noexcept = default;
+  DCNOPS_INLINE constexpr explicit AnyDeformModule(const detail::ModuleSpec& spec) noexcept
+      : Operator(spec) {}
+
+  /// (2GP, channels, kh, kw), or (3GP, ...) with `mask_is_logits`: all offsets, and then all masks.
+  [[nodiscard]] DCNOPS_INLINE Shape offset_weights_shape() const noexcept {
+    return detail::offset_weights_shape(spec_);
+  }
+
+  /// As AnyDeformConv's. The offsets are made in float at any precision.
+  [[nodiscard]] DCNOPS_INLINE Precision
+  precision(std::span<const std::byte> packed = {}) const noexcept {
+    return AnyDeformConv(spec_).precision(detail::conv_part(spec_, packed));
+  }
+
+  [[nodiscard]] DCNOPS_INLINE const char* product_name(
+      std::span<const std::byte> packed = {}) const noexcept {
+    return AnyDeformConv(spec_).product_name(detail::conv_part(spec_, packed));
+  }
+
+  [[nodiscard]] DCNOPS_INLINE std::size_t packed_bytes() const noexcept {
+    return detail::packed_bytes(spec_);
+  }
+
+  DCNOPS_INLINE Status pack(const AnyWeights& offset_weights, const AnyWeights& weights,
+                            std::span<std::byte> packed) const noexcept {
+    return detail::pack_module(spec_, offset_weights, weights, packed);
+  }
+
+  DCNOPS_INLINE Result<Plan> plan(const Shape& input, int tasks = 1) const noexcept {
+    return detail::plan_module(spec_, input, tasks);
+  }
+
+  DCNOPS_INLINE Status run(const AnyModuleTensors& tensors, std::span<const std::byte> packed,
+                           std::span<std::byte> workspace,
+                           const Executor& executor = {}) const noexcept {
+    return detail::run_module(spec_, tensors, packed, workspace, executor);
   }
 };
 
@@ -125,6 +169,19 @@ DCNOPS_INLINE Result<AnyDeformConv> make_any_deform_conv(const DeformConvParams&
       detail::ConvSpec{
           {.options = options, .params = params}, weights, detail::narrowing_for(params.precision)},
       detail::check_conv);
+}
+
+/// `weights` is the deformable convolution's shape. With `params.mask_is_logits` the module is
+/// DCNv2, and otherwise DCNv1.
+template <Scalar T, Scalar... Ts>
+DCNOPS_INLINE Result<AnyDeformModule> make_any_deform_module(const DeformConvParams& params,
+                                                             const Shape& weights,
+                                                             const Options& options) noexcept {
+  return detail::make_operator<AnyDeformModule, T, Ts...>(
+      detail::ModuleSpec{{{.options = options, .params = params},
+                          weights,
+                          detail::narrowing_for(params.precision)}},
+      detail::check_module<T, Ts...>);
 }
 
 template <Scalar T, Scalar... Ts>

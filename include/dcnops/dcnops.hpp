@@ -5,6 +5,7 @@
 #include "dcnops/dcn_v3.hpp"
 #include "dcnops/deform_attention.hpp"
 #include "dcnops/deform_conv.hpp"
+#include "dcnops/deform_module.hpp"
 #include "dcnops/isa.hpp"
 #include "dcnops/sample.hpp"
 #include "dcnops/swish.hpp"

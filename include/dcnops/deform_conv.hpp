@@ -20,14 +20,12 @@ class DeformConv : public AnyDeformConv {
   /// The bias may be empty.
   DCNOPS_INLINE Status pack(std::span<const float> weights, std::span<const float> bias,
                             std::span<std::byte> packed) const noexcept {
-    return AnyDeformConv::pack({std::as_bytes(weights), std::as_bytes(bias), Type::float32},
-                               packed);
+    return AnyDeformConv::pack(any_weights(weights, bias), packed);
   }
 
   DCNOPS_INLINE Status pack(std::span<const half> weights, std::span<const half> bias,
                             std::span<std::byte> packed) const noexcept {
-    return AnyDeformConv::pack({std::as_bytes(weights), std::as_bytes(bias), Type::float16},
-                               packed);
+    return AnyDeformConv::pack(any_weights(weights, bias), packed);
   }
 
   template <OffsetFor<T> OffsetT = T>
@@ -57,8 +55,7 @@ DCNOPS_INLINE Status deform_conv(const DeformTensors<T, L, OffsetT>& tensors,
   const auto op = make_deform_conv<T, L, B>(params, weights.shape, max_isa);
   DCNOPS_TRY(op.status());
   return detail::pack_and_run_conv(spec_of(*op), any_tensors(tensors),
-                                   {std::as_bytes(weights.data), std::as_bytes(bias), type_of<T>},
-                                   executor);
+                                   any_weights(weights.data, bias), executor);
 }
 
 }  // namespace dcnops

@@ -11,6 +11,7 @@ endfunction()
 
 add_fixture(api_0_1)
 add_fixture(api_any)
+add_fixture(api_module)
 target_sources(dcnops_tests PRIVATE programs.cpp)
 if(TARGET dcnops_c)
   add_fixture(abi_c)

@@ -133,6 +133,13 @@ void fuzz_offsets(Data& data, const Problem& p, Isa isa, const Executor& executo
     }
     layer.offset.set(n, c, y, x, value);
   });
+  // A module's offsets are its bias, where that is large, and its input may spoil some blocks.
+  for (Index c = 0; c < layer.offset_bias.shape().c && data.remaining_bytes() != 0; ++c) {
+    const auto value = std::bit_cast<float>(data.ConsumeIntegral<std::uint32_t>());
+    if (!(std::abs(value) < 1024)) layer.offset_bias.set(0, c, 0, 0, value);
+  }
+  if (p.is_module && p.activation == Activation::none && data.ConsumeBool())
+    layer.input.set(0, 0, p.input.h / 2, p.input.w / 2, nan);
   const Prepared prepared = layer.prepare(isa, executor.tasks());
   const Status status = prepared.status ? prepared.run(executor) : prepared.status;
   require(status.ok(), status.message());
@@ -171,6 +178,7 @@ void fuzz_plans(Data& data, Problem p, Isa isa) {
     const auto op = make_deform_conv<float, nchw>(p.conv_params(), weights, isa);
     require(!op || op->packed_bytes() >= 4 * weights.size(), "the packed weights fit");
     check(op->plan(p.input, tasks));
+    check(make_deform_module<float, nchw>(p.conv_params(), weights, isa)->plan(p.input, tasks));
   } else if (p.op == Op::attention) {
     p.input.h = p.grid.h = 1;
     check(make_deform_attention<float>({p.groups}, isa)
@@ -221,6 +229,7 @@ void fuzz(Data& data) {
   }
   Problem problem = draw_problem(data.PickValueInArray(all_ops), draw);
   problem.seed = data.ConsumeIntegral<std::uint8_t>();
+  if (problem.op == Op::conv && problem.seed % 5 == 4) problem = as_module(problem);
   if (mode == 1) return fuzz_plans(data, problem, isa);
   if (problem.cost() > 60'000 || problem.input.size() > 20'000) return;  // for more runs a second
   if (draw(0, 3) == 1) {

@@ -94,7 +94,9 @@ TEST_CASE("No count of channels or pixels makes a vector reach outside", "[bound
         clustered.outputs = 2 * count;
         Problem sum = dense;
         sum.op = Op::v4;
-        for (const Problem& problem : {dense, depthwise, clustered, sum}) {
+        Problem whole = dense;
+        whole.is_module = true;
+        for (const Problem& problem : {dense, depthwise, clustered, sum, whole}) {
           const Layer layer(problem, against_page(edge));
           check_on_every_isa(layer, layer.expected());
         }
@@ -152,6 +154,7 @@ TEST_CASE("No offset becomes an address outside the input", "[bounds][wild]") {
       layer.offset.fill(wild);
       layer.mask.fill(wild);
       layer.references.fill(wild);
+      layer.offset_bias.fill(wild);
       for_every_isa([&](Isa isa) {
         run_on(isa, layer);
         CHECK(layer.output.gaps_intact());
@@ -185,9 +188,11 @@ TEST_CASE("Swish and HardSwish stay within their spans at every length", "[bound
 }
 
 TEST_CASE("Packed weights work after a move to any address", "[bounds]") {
-  for (const Index groups : {1, 19}) {
+  const Problem dense{.input = {1, 19, 7, 9}, .outputs = 19, .bias = true};
+  Problem depthwise = dense;
+  depthwise.groups = 19;
+  for (const Problem& problem : {dense, depthwise, as_module(dense)}) {
     for_every_isa([&](Isa isa) {
-      const Problem problem{.input = {1, 19, 7, 9}, .outputs = 19, .groups = groups, .bias = true};
       const Layer layer(problem, misaligned);
       const Prepared here = layer.prepare(isa), elsewhere = Layer(problem).prepare(isa);
       std::copy_n(elsewhere.packed.span().data(), here.packed.span().size(),

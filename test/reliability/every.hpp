@@ -16,12 +16,14 @@ namespace dcnops::test {
 template <class Check>
 void for_every_variant(std::uint32_t round, Check check) {
   std::uint32_t seed = 1000 * (round + 1);
-  for (const Op op : all_ops) {
+  const auto vary = [&](auto make) {
     for (const Types types : {Types::single, Types::half, Types::half_with_float_offsets}) {
       for (const Layout layout : {Layout::nchw, Layout::nhwc}) {
         for (const Border border : {Border::zero, Border::clamp, Border::clamp_inside}) {
-          if (op == Op::attention && layout == Layout::nchw) continue;
-          Problem problem = small_problem(op, seed++);
+          Problem problem = make(seed);
+          if (problem.op == Op::attention && layout == Layout::nchw) continue;
+          if (problem.is_module && types == Types::half_with_float_offsets) continue;
+          ++seed;
           problem.types = types;
           problem.layout = layout;
           problem.border = border;
@@ -30,7 +32,9 @@ void for_every_variant(std::uint32_t round, Check check) {
         }
       }
     }
-  }
+  };
+  for (const Op op : all_ops) vary([op](std::uint32_t each) { return small_problem(op, each); });
+  vary(small_module);
 }
 
 /// Calls `check(problem)` with a small random problem for each route, and asserts that all were

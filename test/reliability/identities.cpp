@@ -62,6 +62,9 @@ void check_convolution(Problem p, Index dy, Index dx) {
     const bool is_mask = p.op == Op::v4 && slot >= 2 * p.points();
     layer.offset.set(n, c, y, x, is_mask ? 1 : static_cast<float>(offset));
   });
+  layer.offset_weights.fill([] { return 0.0F; });
+  layer.offset_bias.fill(
+      [&, c = 0]() mutable { return static_cast<float>(c++ % 2 == 0 ? dy : dx); });
   const std::vector<float> expected = convolution(layer, dy, dx).values();
   for_every_isa([&](Isa isa) {
     run_on(isa, layer);
@@ -146,6 +149,8 @@ TEST_CASE("A batch gives the values of its images one by one", "[identities]") {
       Layer& image = images.emplace_back(p);
       image.weights = batch.weights;
       image.bias = batch.bias;
+      image.offset_weights = batch.offset_weights;
+      image.offset_bias = batch.offset_bias;
       for (const auto tensor : {&Layer::input, &Layer::offset, &Layer::mask, &Layer::references}) {
         (image.*tensor).assign(image_of(batch.*tensor, n));
       }

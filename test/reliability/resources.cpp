@@ -96,7 +96,7 @@ TEST_CASE("Sizes that overflow or exceed their spans are refused before any allo
       layer.input = layer.input.relabelled(shape, {});
       return allocating(0, [&] { return layer.run_in_one_call(); }).code();
     };
-    CHECK(refusal({1, c, 1, 2 * most}) == StatusCode::too_large);
+    CHECK(refusal({1, c, 1, Index{1} << 31}) == StatusCode::too_large);
     CHECK(refusal({most, most, most, most}) == StatusCode::too_large);
     CHECK(refusal({1, c, most, most}) == StatusCode::buffer_too_small);
   }

@@ -46,10 +46,14 @@ TEST_CASE("Tasks that each have a thread write apart", "[threads]") {
     for (int i = 0; i < count; ++i) threads.emplace_back(task, i);
     for (std::thread& thread : threads) thread.join();
   };
-  for (const Op op : {Op::conv, Op::v4}) {
+  const Problem conv{.input = {1, 7, 30, 101}, .outputs = 5, .kernel = {2, 2}};
+  Problem v4 = conv, whole = as_module(conv);
+  v4.op = Op::v4;
+  whole.input.h = 10;
+  for (Problem problem : {conv, v4, whole}) {
     for (const Layout layout : {Layout::nchw, Layout::nhwc}) {
-      const Layer layer(
-          {.op = op, .layout = layout, .input = {1, 7, 30, 101}, .outputs = 5, .kernel = {2, 2}});
+      problem.layout = layout;
+      const Layer layer(problem);
       require_ok(layer.run());
       const std::vector<std::byte> serial = bits_of(layer.output);
       run_on(active_isa(), layer, Executor(5, spawn));

@@ -24,9 +24,15 @@ struct Caller {
                                          layer.references.sequence<const OffsetT>()};
   Weights<T> weights{layer.weights.span<const T>(), layer.weights.shape()};
   std::span<const T> bias = layer.bias.span<const T>();
+  ModuleTensors<T, L> whole{deform.input, deform.output};
+  Weights<T> offset_weights{layer.offset_weights.span<const T>(), layer.offset_weights.shape()};
+  std::span<const T> offset_bias = layer.offset_bias.span<const T>();
 
   template <Border B>
   Status one_call(Isa isa, const Executor& e) const {
+    if (p.is_module)
+      return deform_module<B>(whole, offset_weights, offset_bias, weights, bias, p.conv_params(), e,
+                              isa);
     switch (p.op) {
       case Op::conv: return deform_conv<B>(deform, weights, bias, p.conv_params(), e, isa);
       case Op::v3: return dcn_v3<B>(deform, p.v3_params(), e, isa);
@@ -72,7 +78,7 @@ struct Caller {
             [op = *op, tensors, rest..., memory = workspace.span()](const Executor& executor) {
               return op.run(tensors, rest..., memory, executor);
             },
-            route_name(detail::prepare(spec_of(*op), any_tensors(tensors))->route)};
+            route_name(spec_of(*op), detail::prepare(spec_of(*op), any_tensors(tensors))->route)};
   }
 
   Prepared prepare_conv(Isa isa, int tasks) const {
@@ -86,7 +92,22 @@ struct Caller {
     return prepared;
   }
 
+  Prepared prepare_module(Isa isa, int tasks) const {
+    const auto op = made([&]<Border B>() {
+      return make_deform_module<T, L, B>(p.conv_params(), weights.shape, isa);
+    });
+    const Bytes packed(op->packed_bytes(), layer.allocate);
+    Prepared prepared = bind(op, op->plan(whole.input.shape, tasks), whole, packed.span());
+    prepared.packed = packed;
+    if (prepared.status)
+      prepared.status =
+          op->pack(offset_weights.data, offset_bias, weights.data, bias, packed.span());
+    prepared.product = op->product_name(packed.span());
+    return prepared;
+  }
+
   Prepared prepare(Isa isa, int tasks) const {
+    if (p.is_module) return prepare_module(isa, tasks);
     if (p.op == Op::conv) return prepare_conv(isa, tasks);
     if (p.op == Op::attention) {
       const auto op =

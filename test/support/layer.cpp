@@ -78,6 +78,21 @@ void fill_locations(const Problem& p, const Tensor& locations, Random& random) {
   }
 }
 
+/// Every offset is an odd multiple of 2^-11, so that Winograd's rounding moves none across a
+/// pixel's edge.
+void fill_module(Layer& layer, Random& random) {
+  const Problem& p = layer.problem;
+  const Shape w = p.offset_weights_shape();
+  const Storage storage{Layout::nchw, p.types != Types::single};
+  layer.offset_weights = Tensor(w, storage, layer.allocate);
+  layer.offset_bias = Tensor({1, w.n, 1, 1}, storage, layer.allocate);
+  const float most = 3 * p.spread / std::sqrt(static_cast<float>(w.c * w.h * w.w));
+  layer.input.fill([&] { return in_steps(random.uniform(-1, 1), 0x1p-4F); });
+  layer.offset_weights.fill([&] { return in_steps(random.uniform(-most, most), 0x1p-6F); });
+  layer.offset_bias.fill(
+      [&] { return in_steps(random.uniform(-0.9F, 0.9F), 0x1p-10F) + 0x1p-11F; });
+}
+
 /// A narrow product's error follows the largest values of a row, and not each sum's own terms.
 double narrow_error(const Problem& p, const reference::Output& expected) {
   const Precision precision = p.product != nullptr ? p.product->precision() : p.precision;
@@ -108,7 +123,7 @@ Layer::Layer(const Problem& p, const Allocator& allocator) : problem(p), allocat
   const Index points = p.points() * (p.op == Op::conv ? p.offset_groups : p.groups);
   const Index channels = p.op == Op::v4 ? 3 * points + p.fillers : 2 * points;
   input = Tensor(p.input, data, allocate);
-  offset = Tensor({out.n, channels, out.h, out.w}, offsets, allocate);
+  if (!p.is_module) offset = Tensor({out.n, channels, out.h, out.w}, offsets, allocate);
   const bool blocked = layout == Layout::nchw && out.c % p.channel_block == 0;
   output = Tensor(out, {layout, data.is_half, p.gap, blocked ? p.channel_block : 1}, allocate);
 
@@ -116,7 +131,9 @@ Layer::Layer(const Problem& p, const Allocator& allocator) : problem(p), allocat
   const auto unit = [&] { return random.uniform(-1, 1); };
   const auto mask_value = [&] { return p.logits ? random.uniform(-4, 4) : random.uniform(-1, 2); };
   input.fill(unit);
-  if (p.origin != detail::Origin::window) {
+  if (p.is_module) {
+    fill_module(*this, random);
+  } else if (p.origin != detail::Origin::window) {
     const Index count =
         (p.origin == detail::Origin::box ? 4 : 2) * (p.one_reference ? 1 : std::ssize(p.levels));
     references = Tensor({out.n, count, 1, out.w}, offsets, allocate);
@@ -133,7 +150,7 @@ Layer::Layer(const Problem& p, const Allocator& allocator) : problem(p), allocat
       if (c < 3 * points) offset.set(n, c, y, x, value);
     });
   }
-  if (p.mask && p.op != Op::v4 && p.op != Op::sample) {
+  if (p.mask && !p.is_module && p.op != Op::v4 && p.op != Op::sample) {
     mask = Tensor({out.n, points, out.h, out.w}, offsets, allocate);
     mask.fill(mask_value);
   }
@@ -162,7 +179,17 @@ reference::Output Layer::expected() const {
   switch (p.op) {
     case Op::conv: {
       const std::vector<float> w = weights.values(), b = bias.values();
-      return reference::deform_conv(t, {w, weights.shape()}, b, p.conv_params(), p.border);
+      if (!p.is_module)
+        return reference::deform_conv(t, {w, weights.shape()}, b, p.conv_params(), p.border);
+      const std::vector<float> ow = offset_weights.values(), ob = offset_bias.values();
+      reference::Output result = reference::deform_module<float, nhwc>(
+          {t.input, t.output}, {ow, offset_weights.shape()}, ob, {w, weights.shape()}, b,
+          p.conv_params(), p.border);
+      // The offsets' rounding moves each sample, whatever its size.
+      const Shape& s = weights.shape();
+      for (reference::Sum& sum : result.sums)
+        sum.scale += static_cast<double>(s.c * s.h * s.w + 16);
+      return result;
     }
     case Op::v3: return reference::dcn_v3(t, p.v3_params(), p.border);
     case Op::v4:

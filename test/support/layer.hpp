@@ -51,6 +51,7 @@ struct Layer {
   // `offset` is also v4's offset_mask, attention's locations and sample's grid; `mask` is also
   // attention's weights. Those that the problem lacks are empty.
   Tensor input, offset, mask, weights, bias, output, references;
+  Tensor offset_weights, offset_bias;  // of a module, which has no `offset` or `mask`
 };
 
 }  // namespace dcnops::test

@@ -110,6 +110,10 @@ DcnV3Params Problem::v3_params() const {
 
 Shape Problem::weights_shape() const { return {outputs, input.c / groups, kernel.h, kernel.w}; }
 
+Shape Problem::offset_weights_shape() const {
+  return {(logits ? 3 : 2) * offset_groups * points(), input.c, kernel.h, kernel.w};
+}
+
 Shape Problem::output_shape() const {
   if (op == Op::attention || op == Op::sample) return {input.n, input.c, grid.h, grid.w};
   return {
@@ -128,19 +132,21 @@ Index Problem::points() const {
 
 Index Problem::cost() const {
   const Index channels = op == Op::conv ? input.c / groups : 1;
-  return static_cast<Index>(output_shape().size()) * points() * channels;
+  const Shape out = output_shape();
+  const auto offsets = static_cast<Index>(is_module ? offset_weights_shape().size() : 0);
+  return out.n * out.h * out.w * (out.c * points() * channels + offsets);
 }
 
 std::string Problem::describe() const {
   constexpr const char* names[] = {"conv", "v3", "v4", "attention", "sample"};
   const Shape out = output_shape();
   std::ostringstream text;
-  text << names[static_cast<int>(op)] << " seed " << seed << ": " << input.n << 'x' << input.c
-       << 'x' << input.h << 'x' << input.w << " -> " << out.c << 'x' << out.h << 'x' << out.w
-       << (layout == Layout::nchw ? " nchw" : " nhwc") << ", " << points() << " points, groups "
-       << groups << '/' << offset_groups << ", types " << static_cast<int>(types) << ", border "
-       << static_cast<int>(border) << ", activation " << static_cast<int>(activation) << ", gap "
-       << gap;
+  text << (is_module ? "module" : names[static_cast<int>(op)]) << " seed " << seed << ": "
+       << input.n << 'x' << input.c << 'x' << input.h << 'x' << input.w << " -> " << out.c << 'x'
+       << out.h << 'x' << out.w << (layout == Layout::nchw ? " nchw" : " nhwc") << ", " << points()
+       << " points, groups " << groups << '/' << offset_groups << ", types "
+       << static_cast<int>(types) << ", border " << static_cast<int>(border) << ", activation "
+       << static_cast<int>(activation) << ", gap " << gap;
   return text.str();
 }
 
@@ -183,6 +189,19 @@ Problem random_problem(Op op, std::uint32_t seed) {
     return low + static_cast<Index>(bits()) % (high - low + 1);
   });
   p.seed = seed;
+  return p;
+}
+
+Problem as_module(Problem p) {
+  p.is_module = true;
+  p.logits = p.mask;
+  if (p.seed % 2 == 0) {
+    p.kernel = {3, 3};
+    p.stride = p.dilation = {1, 1};
+    p.input.h = std::max<Index>(p.input.h, 7);
+    p.input.w = std::max<Index>(p.input.w, 6);
+  }
+  if (p.seed % 3 == 0) p.tuning.offset_bytes = 6000;
   return p;
 }
 

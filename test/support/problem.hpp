@@ -51,12 +51,14 @@ struct Problem {
   detail::Tuning tuning{};
   const detail::Product* product = nullptr;  // for a dense convolution, in place of its own choice
   bool may_widen = false;  // that product gives way to float if it does not suit the weights
+  bool is_module = false;  // conv makes its own offsets; with `logits`, a mask too
   std::uint32_t seed = 0;
 
   [[nodiscard]] DeformConvParams conv_params() const;
   [[nodiscard]] DcnV3Params v3_params() const;
   [[nodiscard]] DeformAttentionParams attention_params() const;
   [[nodiscard]] Shape weights_shape() const;
+  [[nodiscard]] Shape offset_weights_shape() const;
   [[nodiscard]] Shape output_shape() const;
 
   /// Sampling points per output pixel and group.
@@ -76,6 +78,10 @@ Problem draw_problem(Op op, const Draw& draw);
 
 /// The same on every platform.
 Problem random_problem(Op op, std::uint32_t seed);
+
+/// That convolution as a whole module. By its seed, half of them get a window and a map that suit
+/// Winograd's algorithm, and a third get small bands.
+Problem as_module(Problem problem);
 
 /// A random problem that is quick even for the reference under a sanitizer.
 Problem small_problem(Op op, std::uint32_t seed);

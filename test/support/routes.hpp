@@ -23,16 +23,36 @@ inline std::string route_name(const detail::Route& route) {
          (pass_slices != 0 && pass_slices < route.units ? " in passes" : "");
 }
 
+template <class Spec>
+std::string route_name(const Spec& /*spec*/, const detail::Route& route) {
+  return route_name(route);
+}
+
+/// Such as "Winograd offsets from framed slabs", or "direct offsets in bands".
+inline std::string route_name(const detail::ModuleSpec& spec, const detail::Route& route) {
+  const std::string form =
+      detail::takes_winograd(spec, route.output) ? "Winograd offsets" : "direct offsets";
+  if (route.band_room < detail::blocks_of(route.output) * detail::block_bytes(spec))
+    return form + " in bands";
+  const std::string name = route_name(route);
+  return form + name.substr(name.find(' '));
+}
+
 /// On the widest instruction set. It makes no tensors.
 inline std::string route_of(const Problem& p) {
   const Options options{{p.types == Types::single ? Type::float32 : Type::float16, p.layout}};
   const auto name = [&](const auto& op, const auto&... shapes) {
     auto spec = spec_of(*op);
     spec.tuning = p.tuning;
-    return route_name(*detail::route(spec, shapes...));
+    return route_name(spec, *detail::route(spec, shapes...));
   };
   switch (p.op) {
     case Op::conv:
+      if (p.is_module) {
+        return name(
+            make_any_deform_module<float, half>(p.conv_params(), p.weights_shape(), options),
+            p.input, 1);
+      }
       return name(make_any_deform_conv<float, half>(p.conv_params(), p.weights_shape(), options),
                   p.input);
     case Op::sample: return name(make_any_sample<float, half>({}, options), p.input, p.grid);
@@ -45,12 +65,17 @@ inline std::string route_of(const Problem& p) {
 
 /// A product needs all channels at once, and clusters reach past a pixel's channels.
 inline std::set<std::string> all_routes() {
+  constexpr const char* slabs[] = {" from slabs", " from half slabs", " from framed slabs",
+                                   " from framed half slabs"};
   std::set<std::string> routes;
+  for (const std::string form : {"direct offsets", "Winograd offsets"}) {
+    routes.insert(form + " in bands");
+    for (const char* from : slabs) routes.insert(form + from);
+  }
   for (const std::string name : {"product", "clustered", "depthwise", "sum"}) {
     routes.insert(name + " from planes");
     if (name != "clustered") routes.insert(name + " from pixels");
-    for (const char* from :
-         {" from slabs", " from half slabs", " from framed slabs", " from framed half slabs"}) {
+    for (const char* from : slabs) {
       routes.insert(name + from);
       if (name != "product") routes.insert(name + from + " in passes");
     }
@@ -65,10 +90,21 @@ inline std::vector<Problem> problem_for_each_route(std::uint32_t round) {
   for (std::uint32_t seed = 0; seed < 60'000 && !missing.empty(); ++seed) {
     const Problem problem =
         random_problem(seed % 4 != 0 ? Op::conv : all_ops[seed / 4 % 5], round << 16 | seed);
-    if (problem.cost() < 100'000 && missing.erase(route_of(problem)) != 0)
-      problems.push_back(problem);
+    const auto offer = [&](const Problem& p) {
+      if (p.cost() < 100'000 && missing.erase(route_of(p)) != 0) problems.push_back(p);
+    };
+    offer(problem);
+    if (problem.op == Op::conv) offer(as_module(problem));
   }
   return problems;
+}
+
+/// A module that is quick even for the reference under a sanitizer.
+inline Problem small_module(std::uint32_t seed) {
+  for (;; seed += 1'000'002) {  // which keeps what `as_module` takes from the seed
+    Problem p = as_module(random_problem(Op::conv, seed));
+    if (p.cost() < 60'000) return p;
+  }
 }
 
 /// A small random convolution that runs on this product.

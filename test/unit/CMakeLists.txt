@@ -9,8 +9,8 @@ endforeach()
 
 # Unoptimised, which compiles sooner: the kernels and the reference are in other targets.
 add_executable(dcnops_tests any.cpp bands.cpp cases.cpp channel_blocks.cpp errors.cpp executors.cpp
-                            filters.cpp golden.cpp isa.cpp precision.cpp random.cpp routes.cpp
-                            swish.cpp workspace.cpp)
+                            filters.cpp golden.cpp isa.cpp module.cpp precision.cpp random.cpp
+                            routes.cpp swish.cpp workspace.cpp)
 target_compile_definitions(dcnops_tests PRIVATE DCNOPS_GOLDEN_DIR="${golden_dir}")
 target_link_libraries(dcnops_tests PRIVATE dcnops_support Catch2::Catch2WithMain)
 if(TARGET dcnops_c)

@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "dcnops/dcnops.h"
+#include "support/routes.hpp"
 #include "unit/check.hpp"
 
 namespace dcnops::test {
@@ -23,8 +24,15 @@ struct CLayer {
     packed = Bytes(dcnops_packed_bytes(made));
     if (p.op == Op::conv) {
       const auto w = layer.weights.bytes().span(), b = layer.bias.bytes().span();
-      REQUIRE(dcnops_pack(made, options.type, w.data(), w.size(), b.data(), b.size(),
-                          packed.span().data(), packed.span().size(), &error) == DCNOPS_OK);
+      const auto ow = layer.offset_weights.bytes().span(), ob = layer.offset_bias.bytes().span();
+      const auto to = packed.span();
+      const dcnops_status as_conv = dcnops_pack(made, options.type, w.data(), w.size(), b.data(),
+                                                b.size(), to.data(), to.size(), &error);
+      const dcnops_status as_whole =
+          dcnops_pack_module(made, options.type, ow.data(), ow.size(), ob.data(), ob.size(),
+                             w.data(), w.size(), b.data(), b.size(), to.data(), to.size(), &error);
+      REQUIRE(as_conv == (p.is_module ? DCNOPS_INVALID_ARGUMENT : DCNOPS_OK));
+      REQUIRE(as_whole == (p.is_module ? DCNOPS_OK : DCNOPS_INVALID_ARGUMENT));
       call.packed = packed.span().data();
       call.packed_bytes = packed.span().size();
     }
@@ -83,6 +91,7 @@ struct CLayer {
     const dcnops_attention_params attention{sizeof attention, p.groups, p.logits,
                                             pointer(box_scale)};
     const dcnops_sample_params sample{sizeof sample, static_cast<int>(p.coordinates), 0};
+    if (p.is_module) return dcnops_create_deform_module(&conv, &options, made, &error);
     switch (p.op) {
       case Op::conv: return dcnops_create_deform_conv(&conv, &options, made, &error);
       case Op::v3: return dcnops_create_dcn_v3(&v3, &options, made, &error);
@@ -136,8 +145,8 @@ TEST_CASE("Every operator gives the same bits through C, on any threads", "[c]")
   const dcnops_threads on_ranges{sizeof on_ranges, 3, dcnops_range_fork_join,
                                  static_cast<void*>(&loop)};
   for (const Op op : all_ops) {
-    for (std::uint32_t seed = 0; seed < 15; ++seed) {
-      Problem problem = random_problem(op, seed);
+    for (std::uint32_t seed = 0; seed < (op == Op::conv ? 21U : 15U); ++seed) {
+      Problem problem = seed < 15 ? random_problem(op, seed) : small_module(seed);
       problem.precision = static_cast<Precision>(seed % 3);
       const Layer layer(problem);
       INFO(problem.describe());
@@ -163,6 +172,15 @@ TEST_CASE("Every operator gives the same bits through C, on any threads", "[c]")
           DCNOPS_OK);
   REQUIRE(dcnops_swish(DCNOPS_FLOAT32, x, x, sizeof x, 0, nullptr, nullptr) == DCNOPS_OK);
   CHECK((x[0] == -0.125F && x[1] == 0 && x[2] == 1.5F));
+}
+
+TEST_CASE("Through C, a module takes neither offsets nor a mask", "[c]") {
+  const Layer layer(small_module(0));
+  CLayer c(layer);
+  c.call.mask = c.call.input;
+  c.check_refusal(DCNOPS_INVALID_ARGUMENT, "mask: this operator takes none");
+  c.call.offset = c.call.input;
+  c.check_refusal(DCNOPS_INVALID_ARGUMENT, "offset: this operator takes none");
 }
 
 TEST_CASE("The C interface names a mistake", "[c]") {

@@ -67,11 +67,21 @@ struct AnyWeights {
   Type type = Type::float32;
 };
 
+template <Scalar T>
+DCNOPS_INLINE AnyWeights any_weights(std::span<const T> weights, std::span<const T> bias) noexcept {
+  return {std::as_bytes(weights), std::as_bytes(bias), type_of<T>};
+}
+
 // As their namesakes in tensors.hpp. The input has the operator's format, and the output its type.
 // All other types and layouts are free.
 
 struct AnyDeformTensors {
   AnyInput input{}, offset{}, mask{};
+  AnyOutput output{};
+};
+
+struct AnyModuleTensors {
+  AnyInput input{};
   AnyOutput output{};
 };
 
@@ -96,6 +106,11 @@ struct AnySampleTensors {
 template <class T, Layout L, class OffsetT>
 DCNOPS_INLINE AnyDeformTensors any_tensors(const DeformTensors<T, L, OffsetT>& t) noexcept {
   return {any_view(t.input), any_view(t.offset), any_view(t.mask), any_view(t.output)};
+}
+
+template <class T, Layout L>
+DCNOPS_INLINE AnyModuleTensors any_tensors(const ModuleTensors<T, L>& t) noexcept {
+  return {any_view(t.input), any_view(t.output)};
 }
 
 template <class T, Layout L, class OffsetT>

@@ -18,6 +18,13 @@ struct DeformTensors {
   View<T, L> output{};
 };
 
+/// A whole DCNv1 or v2 module, which makes its own offsets and mask.
+template <Scalar T, Layout L>
+struct ModuleTensors {
+  View<const T, L> input{};
+  View<T, L> output{};
+};
+
 /// A convolution's weights: dense, (outputs, channels / groups, kh, kw).
 template <Scalar T>
 struct Weights {

@@ -5,4 +5,5 @@
 #include "dcnops/reference/dcn_v3.hpp"
 #include "dcnops/reference/deform_attention.hpp"
 #include "dcnops/reference/deform_conv.hpp"
+#include "dcnops/reference/deform_module.hpp"
 #include "dcnops/reference/sample.hpp"

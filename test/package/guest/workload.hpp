@@ -8,7 +8,7 @@
 #include <dcnops/dcnops.hpp>
 
 constexpr int channels = 16, side = 8, pixels = side * side, elements = channels * pixels;
-constexpr int points = 9, operators = 6;
+constexpr int points = 9, operators = 7;
 constexpr dcnops::Shape image{1, channels, side, side}, filters{channels, channels, 3, 3};
 constexpr dcnops::DeformConvParams conv_params{.padding = {1, 1, 1, 1},
                                                .activation = dcnops::Activation::swish};
@@ -45,9 +45,14 @@ static bool run_operators(const Workload<T>& w, const dcnops::Executor& executor
                                                      {w.offsets, {1, pixels, 2 * points}},
                                                      {conv.mask.data, {1, pixels, points}},
                                                      {output(4), {1, pixels, channels}}};
+  // Two channels, so that the weights are enough for the offsets' too.
+  constexpr dcnops::Shape thin{1, 2, side, side}, own{2, 2, 3, 3}, others{2 * points, 2, 3, 3};
+  const dcnops::ModuleTensors<T, L> whole{{w.input, thin}, {output(6), thin}};
   const dcnops::DcnV3Params v3_params{.padding = {1, 1, 1, 1}};
   return dcnops::deform_conv<B>(conv, {w.weights, filters}, {}, conv_params, executor) &&
          dcnops::dcn_v3<B>(v3, v3_params, executor) && dcnops::dcn_v4<B>(v4, v3_params, executor) &&
+         dcnops::deform_module<B>(whole, {w.weights.last(others.size()), others}, {},
+                                  {w.weights.first(own.size()), own}, {}, conv_params, executor) &&
          dcnops::sample<B>(grid, {}, executor) &&
          dcnops::deform_attention<B>(attention, {}, executor) &&
          dcnops::hard_swish(w.input, output(5)) && dcnops::swish(output(5), output(5));

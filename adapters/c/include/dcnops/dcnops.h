@@ -166,6 +166,11 @@ typedef struct dcnops_sample_params {
 DCNOPS_API dcnops_status dcnops_create_deform_conv(const dcnops_conv_params* params,
                                                    const dcnops_options* options,
                                                    dcnops_operator** op, dcnops_error* error);
+/* The convolution with the plain one that makes its offsets: DCNv2 with `mask_is_logits`, and
+ * otherwise DCNv1. */
+DCNOPS_API dcnops_status dcnops_create_deform_module(const dcnops_conv_params* params,
+                                                     const dcnops_options* options,
+                                                     dcnops_operator** op, dcnops_error* error);
 DCNOPS_API dcnops_status dcnops_create_dcn_v3(const dcnops_dcn_v3_params* params,
                                               const dcnops_options* options, dcnops_operator** op,
                                               dcnops_error* error);
@@ -200,6 +205,15 @@ DCNOPS_API size_t dcnops_packed_bytes(const dcnops_operator* op);
 DCNOPS_API dcnops_status dcnops_pack(const dcnops_operator* op, int32_t type, const void* weights,
                                      size_t weights_bytes, const void* bias, size_t bias_bytes,
                                      void* packed, size_t packed_bytes, dcnops_error* error);
+
+/* The same for a module. Its offset weights are (2GP, channels, kh, kw), or (3GP, ...) with
+ * `mask_is_logits`, for G offset groups of P points. Either bias may be null. */
+DCNOPS_API dcnops_status dcnops_pack_module(const dcnops_operator* op, int32_t type,
+                                            const void* offset_weights, size_t offset_weights_bytes,
+                                            const void* offset_bias, size_t offset_bias_bytes,
+                                            const void* weights, size_t weights_bytes,
+                                            const void* bias, size_t bias_bytes, void* packed,
+                                            size_t packed_bytes, dcnops_error* error);
 
 /* Tells, at the speed of memory, whether weights have changed since they were packed. It is no
  * cryptographic hash, and its values are not a format to store. */

@@ -93,6 +93,7 @@ struct Pattern {
   // The operator's offset convention: writes points [first, first + count).
   void (*describe)(const Job& job, std::int64_t first, int count, Point* points) noexcept;
   const void* context;
+  Size2 first_pixel{0, 0};  // of the output, where the offsets and the mask hold only a band
 };
 
 struct ActivationSpec {

@@ -24,6 +24,7 @@ template ProductList dispatched_products<kernel_isa>() noexcept;
   template const Kernels* dispatched_kernels<Kernels, half, kernel_isa>() noexcept
 
 DCNOPS_DEFINE_KERNELS(ConvKernels);
+DCNOPS_DEFINE_KERNELS(OffsetKernels);
 DCNOPS_DEFINE_KERNELS(SumKernels);
 DCNOPS_DEFINE_KERNELS(ActivationKernels);
 

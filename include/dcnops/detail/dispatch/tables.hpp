@@ -10,6 +10,7 @@
 #include "dcnops/detail/kernel/reduce/conv.hpp"
 #include "dcnops/detail/kernel/reduce/planar.hpp"
 #include "dcnops/detail/kernel/reduce/sum.hpp"
+#include "dcnops/detail/kernel/reduce/winograd.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 
@@ -55,6 +56,17 @@ struct Table<ConvKernels, T> {
       .lanes = lanes,
       .float_product = &f32::product,
       .transpose = transpose_to_float,
+  };
+};
+
+template <class T>
+struct Table<OffsetKernels, T> {
+  static constexpr OffsetKernels kernels{
+      .isa = kernel_isa,
+      .direct = make_offsets_directly<T>,
+      .winograd = winograd::make_offsets<T>,
+      .scratch_bytes = sizeof(OffsetScratch),
+      .output_bytes = sizeof(float) * larger(direct_pixels, Winograd::cells* Winograd::batch),
   };
 };
 

@@ -60,6 +60,7 @@ struct Call {
   Route route;
   Job job;
   Operands operands;
+  decltype(&run_route) execute = run_route;
 };
 
 /// Makes the last checks, and runs.
@@ -95,7 +96,7 @@ inline Status run(const Result<Call>& call, std::span<std::byte> memory,
   job.pattern.references = t.references.field;
   job.output = t.output.field;
   job.streams = route.streams;
-  run_route(route, job, workspace, executor);
+  call->execute(route, job, workspace, executor);
   return {};
 }
 

@@ -115,17 +115,22 @@ inline Result<Route> route(const ConvSpec& spec, const Shape& input) noexcept {
                             : product_route(spec, source, *output);
 }
 
-/// It serves whichever product the weights turn out to need.
-inline Result<Plan> plan_conv(const ConvSpec& spec, const Shape& input, int tasks) noexcept {
-  const Result<Plan> first = plan(route(spec, input), tasks);
+/// The largest `plan_one(spec)`, which serves whichever product the weights turn out to need.
+template <class Spec, class PlanOne>
+Result<Plan> plan_for_products(const Spec& spec, PlanOne plan_one) noexcept {
+  const Result<Plan> first = plan_one(spec);
   DCNOPS_TRY(first.status());
   Plan most = *first;
   for (const Product* product : spec.products) {
     if (product == nullptr || product == spec.product) continue;
-    const Result<Plan> wider = plan(route(with_product(spec, product), input), tasks);
+    const Result<Plan> wider = plan_one(with_product(spec, product));
     most.workspace_bytes = larger(most.workspace_bytes, wider->workspace_bytes);
   }
   return most;
+}
+
+inline Result<Plan> plan_conv(const ConvSpec& spec, const Shape& input, int tasks) noexcept {
+  return plan_for_products(spec, [&](const ConvSpec& s) { return plan(route(s, input), tasks); });
 }
 
 /// Points are in row order, and each has (dy, dx).
@@ -142,6 +147,19 @@ inline void describe_conv(const Job& job, std::int64_t first, int count, Point* 
   }
 }
 
+inline Job conv_job(const ConvSpec& spec, MaskMode mask_mode) noexcept {
+  const std::int64_t points = spec.filter.h * spec.filter.w;
+  const Pattern pattern{.offsets_per_group = 2 * points,
+                        .mask_per_group = points,
+                        .mask_mode = mask_mode,
+                        .border = spec.options.border,
+                        .stride = spec.params.stride,
+                        .points = points,
+                        .describe = describe_conv,
+                        .context = &spec};
+  return {.pattern = pattern, .filter = filter_of(spec), .activation = spec.activation};
+}
+
 /// The call, without its packed weights.
 inline Result<Call> prepare(const ConvSpec& spec, const AnyDeformTensors& tensors) noexcept {
   Operands t = operands(tensors);
@@ -156,16 +174,7 @@ inline Result<Call> prepare(const ConvSpec& spec, const AnyDeformTensors& tensor
   const MaskMode mask_mode = t.mask.absent()    ? MaskMode::none
                              : p.mask_is_logits ? MaskMode::sigmoid
                                                 : MaskMode::plain;
-  const Pattern pattern{.offsets_per_group = 2 * points,
-                        .mask_per_group = points,
-                        .mask_mode = mask_mode,
-                        .border = spec.options.border,
-                        .stride = p.stride,
-                        .points = points,
-                        .describe = describe_conv,
-                        .context = &spec};
-  return Call{
-      *planned, {.pattern = pattern, .filter = filter_of(spec), .activation = spec.activation}, t};
+  return Call{*planned, conv_job(spec, mask_mode), t};
 }
 
 inline Status run_conv(const ConvSpec& made, const AnyDeformTensors& tensors,
@@ -186,7 +195,7 @@ inline Status pack_and_run_conv(const ConvSpec& spec, const AnyDeformTensors& t,
                                 const AnyWeights& weights, const Executor& executor) noexcept {
   const Result<Call> call = prepare(spec, t);
   DCNOPS_TRY(call.status());
-  DCNOPS_TRY(check_unpacked(spec, weights));
+  DCNOPS_TRY(check_unpacked(spec.filter, weights));
   DCNOPS_TRY(check_apart(call->operands.output.buffer, buffer("weights", weights.weights)));
   DCNOPS_TRY(check_apart(call->operands.output.buffer, buffer("bias", weights.bias)));
   const Result<Plan> needs = plan_conv(spec, t.input.shape, executor.tasks());

@@ -40,9 +40,9 @@ inline Source stage(const Route& route, Field input, std::int64_t image, Range c
   return slabs;
 }
 
-inline void reduce(const Route& route, const Job& job, Range images, Range rows, Range units,
-                   const Workspace& workspace, const Executor& executor) noexcept {
-  const Tiling tiling(rows, route.output.w, route.strip_width(),
+inline void reduce(const Route& route, const Job& job, Range images, Range rows, Range columns,
+                   Range units, const Workspace& workspace, const Executor& executor) noexcept {
+  const Tiling tiling(rows, columns.count, route.strip_width(),
                       divide_up<std::int64_t>(executor.tasks(), images.count));
   const std::int64_t tiles = tiling.tiles() * images.count;
   // Tasks that get no tile of their own share one, each taking some of its units.
@@ -50,7 +50,9 @@ inline void reduce(const Route& route, const Job& job, Range images, Range rows,
       larger(divide_up(units.count, workspace.max_units()),
              smaller(units.count, divide_up<std::int64_t>(executor.tasks(), tiles)));
   const auto tile = [&](std::int64_t index) {
-    return tiling.tile(images.first + index / tiling.tiles(), index % tiling.tiles());
+    Tile cut = tiling.tile(images.first + index / tiling.tiles(), index % tiling.tiles());
+    cut.left += columns.first;
+    return cut;
   };
   share_items(executor, tiles * shares, workspace.cursors(), [&](std::int64_t item, int task) {
     const std::int64_t share = item / tiles;
@@ -65,9 +67,10 @@ inline void run_route(const Route& route, Job job, const Workspace& workspace,
                       const Executor& executor) noexcept {
   const Field input = job.source.field;
   const Band whole{{0, route.output.h}, {0, input.shape.h}};
+  const Range columns{0, route.output.w};
   if (route.staging.storage == Storage::in_place) {
-    return reduce(route, job, {0, input.shape.n}, whole.output, {0, route.units}, workspace,
-                  executor);
+    return reduce(route, job, {0, input.shape.n}, whole.output, columns, {0, route.units},
+                  workspace, executor);
   }
   const std::int64_t step =
       route.staging.pass_slices != 0 ? route.staging.pass_slices : route.units;
@@ -82,7 +85,8 @@ inline void run_route(const Route& route, Job job, const Workspace& workspace,
             last == route.units ? input.shape.c : slice_start(route.source, last);
         job.source =
             stage(route, input, image, {begin, end - begin}, band.input, workspace, executor);
-        reduce(route, job, {image, 1}, band.output, {first, last - first}, workspace, executor);
+        reduce(route, job, {image, 1}, band.output, columns, {first, last - first}, workspace,
+               executor);
       }
       top += band.output.count;
     }

@@ -78,7 +78,8 @@ inline std::int64_t packed_words(const ConvSpec& spec) noexcept {
          2 * filter.outputs * std::int64_t{sizeof(LevelResponse) / 4};
 }
 
-inline ConvSpec with_product(ConvSpec spec, const Product* product) noexcept {
+template <class Spec>
+Spec with_product(Spec spec, const Product* product) noexcept {
   spec.product = product;
   return spec;
 }

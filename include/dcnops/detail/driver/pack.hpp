@@ -38,7 +38,8 @@ inline std::size_t packed_bytes(const ConvSpec& spec) noexcept {
   return spec.kernels != nullptr ? with_header(most_packed_words(spec)) : 0;
 }
 
-inline Status check_unpacked(const ConvSpec& spec, const AnyWeights& from) noexcept {
+inline Status check_unpacked(const Shape& shape, const AnyWeights& from,
+                             const char* weights = "weights", const char* bias = "bias") noexcept {
   const auto check = [&](const Buffer& given, std::size_t count) -> Status {
     const std::size_t element = to_size(element_bytes(from.type));
     DCNOPS_TRY(check_aligned(given, from.type));
@@ -46,9 +47,9 @@ inline Status check_unpacked(const ConvSpec& spec, const AnyWeights& from) noexc
     return error(StatusCode::shape_mismatch, given.name, ": must have ", count,
                  " elements, but has ", given.bytes / element);
   };
-  DCNOPS_TRY(check_format("weights", {from.type}));
-  DCNOPS_TRY(check(buffer("weights", from.weights), spec.filter.size()));
-  return from.bias.empty() ? Status{} : check(buffer("bias", from.bias), to_size(spec.filter.n));
+  DCNOPS_TRY(check_format(weights, {from.type}));
+  DCNOPS_TRY(check(buffer(weights, from.weights), shape.size()));
+  return from.bias.empty() ? Status{} : check(buffer(bias, from.bias), to_size(shape.n));
 }
 
 /// Packs `outputs` outputs of one weight group, from `first_output` on, into rows of `width`.
@@ -111,7 +112,7 @@ inline bool pack_for_product(const ConvSpec& spec, const AnyWeights& from,
 
 inline Status pack(const ConvSpec& spec, const AnyWeights& from,
                    std::span<std::byte> packed) noexcept {
-  DCNOPS_TRY(check_unpacked(spec, from));
+  DCNOPS_TRY(check_unpacked(spec.filter, from));
   DCNOPS_TRY(check_size(buffer("packed", packed), packed_bytes(spec)));
   const Buffer used{"packed", packed.data(), packed_bytes(spec)};
   DCNOPS_TRY(check_apart(used, buffer("weights", from.weights)));

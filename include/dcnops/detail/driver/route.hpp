@@ -20,6 +20,9 @@ struct Route {
   Shape output;
   std::int64_t units;  // of each tile
   std::int64_t room;   // for the slabs, in bytes
+  // What a module's offset convolution needs:
+  std::int64_t band_room = 0;
+  std::size_t least_scratch = 0;
 
   /// Planes and thin pixels stream best in long runs, and squarer tiles sample fewer pixels.
   [[nodiscard]] std::int64_t strip_width() const noexcept {

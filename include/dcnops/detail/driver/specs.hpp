@@ -2,6 +2,7 @@
 // are the same for every instruction set, so objects can pass between translation units.
 #pragma once
 
+#include "dcnops/detail/contract/offsets.hpp"
 #include "dcnops/detail/contract/product.hpp"
 
 namespace dcnops::detail {
@@ -46,6 +47,8 @@ struct Tuning {
   /// The channels for each task that bands need: one thread finds them, which takes as long as
   /// sampling a channel or two.
   std::int64_t band_channels = 8;
+  /// The most of a module's offsets that are held at a time, for each task.
+  std::int64_t offset_bytes = 512 << 10;
   /// The most columns that the float product takes at a time.
   int chunk_depth = 576;
 };
@@ -75,6 +78,10 @@ struct ConvSpec : Spec<ConvKernels, DeformConvParams> {
   /// The fastest first, and then wider ones for weights that it does not suit. The rest are null.
   const Product* products[3] = {};
   const Product* product = nullptr;  // the first of them, until packed weights name another
+};
+
+struct ModuleSpec : ConvSpec {
+  const OffsetKernels* offset_kernels = nullptr;
 };
 
 using V3Spec = Spec<SumKernels, DcnV3Params>;

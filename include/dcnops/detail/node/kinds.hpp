@@ -11,6 +11,7 @@
 #include "dcnops/detail/node/aggregation.hpp"
 #include "dcnops/detail/node/attention.hpp"
 #include "dcnops/detail/node/convolution.hpp"
+#include "dcnops/detail/node/module.hpp"
 #include "dcnops/detail/node/sample.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET::node {
@@ -43,6 +44,8 @@ inline constexpr Input sizes{"spatial_shapes", Role::integers},
 inline constexpr Input v1[] = {{"X"}, {"offset"}, w, b};
 inline constexpr Input v2[] = {{"X"}, {"offset"}, {"mask"}, w, b};
 inline constexpr Input packed_v2[] = {{"X"}, {"offset_mask"}, w, b};
+inline constexpr Input whole[] = {
+    {"X"}, {"offset_W", Role::weights}, {"offset_B", Role::weights}, w, b};
 inline constexpr Input v3[] = {{"X"}, {"offset"}, {"mask"}};
 inline constexpr Input v4[] = {{"X"}, {"offset_mask"}};
 inline constexpr Input attention[] = {
@@ -58,6 +61,8 @@ inline constexpr Kind kinds[] = {
     {"DeformableConv", inputs_of::v1, make_node<Convolution<MaskKind::none>>},
     {"DCNv2", inputs_of::v2, make_node<Convolution<MaskKind::separate>>},
     {"DCNv2Packed", inputs_of::packed_v2, make_node<Convolution<MaskKind::packed>>},
+    {"DeformableConvModule", inputs_of::whole, make_node<Module<false>>},
+    {"DCNv2Module", inputs_of::whole, make_node<Module<true>>},
     {"DCNv3", inputs_of::v3, make_node<Aggregation<3>>},
     {"DCNv4", inputs_of::v4, make_node<Aggregation<4>>},
     {"DeformableAttention", inputs_of::attention, make_node<Attention<Places::locations>>},

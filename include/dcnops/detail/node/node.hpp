@@ -16,6 +16,7 @@ namespace dcnops::detail::inline DCNOPS_TARGET::node {
 /// The makers of any.hpp, for the types that an engine has.
 struct Operators {
   decltype(&make_any_deform_conv<float>) conv;
+  decltype(&make_any_deform_module<float>) deform_module;
   decltype(&make_any_dcn_v3<float>) dcn_v3;
   decltype(&make_any_deform_attention<float>) attention;
   decltype(&make_any_sample<float>) sample;
@@ -29,6 +30,9 @@ template <Scalar... Ts>
 inline constexpr Operators operators_for{
     [](const DeformConvParams& p, const Shape& weights, const Options& o) noexcept {
       return make_any_deform_conv<Ts...>(p, weights, o);
+    },
+    [](const DeformConvParams& p, const Shape& weights, const Options& o) noexcept {
+      return make_any_deform_module<Ts...>(p, weights, o);
     },
     [](const DcnV3Params& p, const Options& o) noexcept { return make_any_dcn_v3<Ts...>(p, o); },
     [](const DeformAttentionParams& p, const Options& o) noexcept {

@@ -47,8 +47,10 @@ class TapMaker {
     job_ = &job;
     pattern_ = &pattern;
     pixels_ = work.tile.pixels;
-    offsets_.reset(pattern.offsets, work, queue);
-    own_mask_.reset(pattern.mask, work, queue);
+    in_band_.tile = counted_from(pattern.first_pixel, work.tile);
+    in_band_.next = counted_from(pattern.first_pixel, work.next);
+    offsets_.reset(pattern.offsets, in_band_, queue);
+    own_mask_.reset(pattern.mask, in_band_, queue);
     references_.reset(pattern.references, work, queue);
     // DCNv4 keeps both in one tensor, which is then read once.
     const bool together = pattern.offsets.data == pattern.mask.data &&
@@ -91,6 +93,10 @@ class TapMaker {
   using V = Floats<>;
   using Cache = PlaneCache<4>;
   static constexpr int described_points = 16;
+
+  DCNOPS_INLINE static Tile counted_from(const Size2& origin, const Tile& t) noexcept {
+    return {t.image, t.left - origin.w, t.width, t.y - origin.h, t.x, t.pixels};
+  }
 
   /// Finds each pixel's position on the input.
   void place(const Tile& tile) noexcept {
@@ -225,6 +231,7 @@ class TapMaker {
   struct {
     std::int64_t offset_group, width, points;
   } kept_;
+  WorkItem in_band_;  // the tiles, as the offsets count their pixels
   const Job* job_;
   const Pattern* pattern_;
   Cache* mask_;
