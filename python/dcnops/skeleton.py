@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy as np
 import onnx
 import onnx_ir as ir
 
@@ -14,7 +13,6 @@ from dcnops.graph.query import is_op
 
 _LARGE = 2**14  # elements; no shape or setting has as many
 _KEPT = 2**21  # elements of large weights, in all, that cost too little to leave out
-_STAND_IN = "dcnops stand-in "
 
 
 def with_weights_as_inputs(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -52,8 +50,9 @@ def carry_weights(model: ir.Model, transform: Callable[[], ir.Model]) -> ir.Mode
     aside = _set_aside(model)
     result = transform()
     for tensor, replace in _tensors(result):
-        if isinstance(tensor, ir.ExternalTensor) and str(tensor.location) in aside:
-            replace(aside[str(tensor.location)])
+        if isinstance(tensor, ir.serde.TensorProtoTensor) and tensor.size > _LARGE:
+            replace(aside.get(tensor.raw.raw_data, tensor))
+    aside.clear()  # `model` is cyclic, and would hold them until it is collected
     return result
 
 
@@ -62,7 +61,7 @@ def serialize(model: ir.Model) -> onnx.ModelProto:
     aside = _set_aside(model)
     proto = ir.serde.serialize_model(model)
     for stub in loading.tensors(proto):
-        if stub.external_data and (key := stub.external_data[0].value) in aside:
+        if math.prod(stub.dims) > _LARGE and (key := stub.raw_data) in aside:
             name = stub.name
             stub.Clear()
             ir.serde.serialize_tensor_into(stub, aside.pop(key))
@@ -70,25 +69,28 @@ def serialize(model: ir.Model) -> onnx.ModelProto:
     return proto
 
 
-def _set_aside(model: ir.Model) -> dict[str, Any]:
-    """Puts stand-ins in the place of the large weights, and returns those by location."""
-    aside: dict[str, Any] = {}
+def _set_aside(model: ir.Model) -> dict[bytes, Any]:
+    """Puts stand-ins in the place of the large weights, and returns those by key."""
+    aside: dict[bytes, Any] = {}
     for tensor, replace in _tensors(model):
-        if tensor.size > _LARGE and not isinstance(tensor, ir.ExternalTensor):
-            aside[key := f"{_STAND_IN}{len(aside)}"] = tensor
+        if tensor.size > _LARGE and not isinstance(tensor, ir.ExternalTensor | ir.StringTensor):
+            aside[key := b"stand-in %d" % len(aside)] = tensor
             replace(_StandIn(aside, key))
     return aside
 
 
-class _StandIn(ir.ExternalTensor):
-    """It is serialized as a reference, and can still be read."""
+class _StandIn(ir.LazyTensor):
+    """It can still be read, but is serialized with its key for data.
 
-    def __init__(self, aside: dict[str, Any], key: str) -> None:
-        tensor, self._aside = aside[key], aside
-        super().__init__(key, None, None, tensor.dtype, shape=tensor.shape, name=tensor.name or "")
+    As an external tensor it would lose its location in onnx 1.18's converter.
+    """
 
-    def numpy(self) -> np.ndarray:
-        return self._aside[str(self.location)].numpy()
+    def __init__(self, aside: dict[bytes, Any], key: bytes) -> None:
+        tensor, self._key = aside[key], key
+        super().__init__(lambda: aside[key], tensor.dtype, tensor.shape, name=tensor.name)
+
+    def tobytes(self) -> bytes:
+        return self._key
 
 
 def _tensors(model: ir.Model) -> Iterator[tuple[Any, Callable[[Any], None]]]:
