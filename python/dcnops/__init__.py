@@ -3,15 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from dcnops.errors import ModelError
-from dcnops.runtime import library_path, register
+from dcnops._errors import ModelError
+from dcnops._ort.plugin import library_path, register
 
 if TYPE_CHECKING:
-    from dcnops.benchmark import bench
-    from dcnops.conversion import convert
-    from dcnops.inspection import inspect
-    from dcnops.session import InferenceSession, accelerate
-    from dcnops.verification import verify
+    from dcnops._convert.pipeline import convert
+    from dcnops._session import InferenceSession, accelerate
+    from dcnops._tools.benchmark import bench
+    from dcnops._tools.inspection import inspect
+    from dcnops._tools.verification import verify
 
 __all__ = [
     "InferenceSession",
@@ -27,12 +27,12 @@ __all__ = [
 
 # Imported on first use, so that `register` and `library_path` load neither onnx nor onnxruntime.
 _MODULES = {
-    "InferenceSession": "session",
-    "accelerate": "session",
-    "bench": "benchmark",
-    "convert": "conversion",
-    "inspect": "inspection",
-    "verify": "verification",
+    "InferenceSession": "_session",
+    "accelerate": "_session",
+    "bench": "_tools.benchmark",
+    "convert": "_convert.pipeline",
+    "inspect": "_tools.inspection",
+    "verify": "_tools.verification",
 }
 
 if not TYPE_CHECKING:  # a type checker would take every misspelt name for an attribute

@@ -1,13 +1,13 @@
 """The `dcnops` command, and `python -m dcnops`."""
 
-from dcnops import process
+from dcnops import _process
 
 
 def main() -> None:
-    process.prepare()
-    from dcnops import cli
+    _process.prepare()
+    from dcnops._cli import commands
 
-    cli.main()
+    commands.main()
 
 
 if __name__ == "__main__":

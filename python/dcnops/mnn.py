@@ -4,10 +4,10 @@ MNN's converter keeps our ONNX nodes as Extra operators, which nothing can run. 
 Plugin operators. MODEL is an .onnx file, or an .mnn file converted with --allowCustomOp.
 """
 
-from dcnops import process
+from dcnops import _process
 
 if __name__ == "__main__":
-    process.prepare()
+    _process.prepare()
 
 import shutil
 import struct
@@ -19,10 +19,11 @@ from pathlib import Path
 
 import click
 
-from dcnops import cli, loading, reports, saving
-from dcnops.conversion import Options, rewrite
-from dcnops.errors import ModelError, plain
-from dcnops.graph.nodes import ROLES
+from dcnops._cli import commands, reports
+from dcnops._convert.pipeline import Options, rewrite
+from dcnops._errors import ModelError, plain
+from dcnops._graph import loading, saving
+from dcnops._graph.nodes import ROLES
 
 __all__ = ["convert"]
 
@@ -177,7 +178,7 @@ def _rewrite(model: bytearray) -> int:
     return count
 
 
-@click.command(cls=cli.Command, context_settings=cli.SETTINGS)
+@click.command(cls=commands.Command, context_settings=commands.SETTINGS)
 @click.argument("model", type=click.Path(path_type=Path))
 @click.argument("output", type=click.Path(path_type=Path))
 def _main(model: Path, output: Path) -> None:

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from dcnops.native import library, operators, rules
-from dcnops.native.rules import IntOrPair
-from dcnops.native.threads import MAX_THREADS, on_pool
-from dcnops.native.views import Form
+from dcnops._native import library, operators, rules
+from dcnops._native.rules import IntOrPair
+from dcnops._native.threads import MAX_THREADS, on_pool
+from dcnops._native.views import Form
 
 __all__ = [
     "dcn_v3",

@@ -6,10 +6,10 @@ of our output's shape, and the others are our own. The converter then keeps the 
 all later shapes. Afterwards, the line becomes ours.
 """
 
-from dcnops import process
+from dcnops import _process
 
 if __name__ == "__main__":
-    process.prepare()
+    _process.prepare()
 
 import os
 import re
@@ -23,12 +23,13 @@ import onnx
 import onnx_ir as ir
 from onnx_ir.passes.common import NameFixPass
 
-from dcnops import cli, loading, reports, saving
-from dcnops.conversion import Options, close_editor, open_editor, rewrite
-from dcnops.errors import ModelError, named_step, plain
-from dcnops.graph import nodes
-from dcnops.graph.editor import Editor, Patch
-from dcnops.graph.query import (
+from dcnops._cli import commands, reports
+from dcnops._convert.pipeline import Options, close_editor, open_editor, rewrite
+from dcnops._errors import ModelError, named_step, plain
+from dcnops._graph import loading, nodes, saving
+from dcnops._graph.attribute_text import write_attributes
+from dcnops._graph.editor import Editor, Patch
+from dcnops._graph.query import (
     attributes,
     declared_shape,
     fed_inputs,
@@ -38,8 +39,7 @@ from dcnops.graph.query import (
     operand,
     operands,
 )
-from dcnops.graph.shapes import InputShapes, fix_inputs
-from dcnops.written import write_attributes
+from dcnops._graph.shapes import InputShapes, fix_inputs
 
 __all__ = ["convert"]
 
@@ -247,7 +247,7 @@ def _run(converter: tuple[str, Path], draft: Path) -> None:
     raise ModelError(f"TNN's converter failed: {' '.join(causes.split())[-400:]}")
 
 
-@click.command(cls=cli.Command, context_settings=cli.SETTINGS)
+@click.command(cls=commands.Command, context_settings=commands.SETTINGS)
 @click.argument("model", type=click.Path(path_type=Path))
 @click.argument("output", type=click.Path(path_type=Path))
 @click.option(
@@ -262,7 +262,7 @@ def _run(converter: tuple[str, Path], draft: Path) -> None:
     "--input-shape",
     "input_shapes",
     multiple=True,
-    callback=cli.parse_shapes,
+    callback=commands.parse_shapes,
     metavar="[NAME=]1,3,640,640",
     help="The sizes that a dynamic input starts with. Repeat it for several inputs.",
 )

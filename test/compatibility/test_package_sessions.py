@@ -11,7 +11,7 @@ import onnx
 import onnxruntime
 import pytest
 from click.testing import CliRunner
-from dcnops.cli import main
+from dcnops._cli.commands import main
 from onnx import parser
 
 # The row [4, 8], read half a pixel to the right with a weight of 2.

@@ -11,7 +11,7 @@ from pathlib import Path
 import dcnops
 import onnxruntime
 from catalogue import TIMED
-from dcnops import running
+from dcnops._ort import cpu_session
 
 TURN_SECONDS = 0.05  # Enough calls of a small model to refill the caches after the other's turn.
 MIN_TURNS = 5
@@ -21,15 +21,15 @@ def open_sessions(path, threads):
     """The stock session and the converted one."""
 
     def session(model, *, plugin):
-        options = running.session_options(plugin=plugin)
+        options = cpu_session.session_options(plugin=plugin)
         options.intra_op_num_threads = threads
         # Otherwise its idle threads would spin through the other session's turn.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        return running.open_session(model, options)
+        return cpu_session.open_session(model, options)
 
     try:
         stock = session(path, plugin=False)
-    except running.LoadError:
+    except cpu_session.LoadError:
         stock = session(dcnops.convert(path, target="standard").SerializeToString(), plugin=False)
     return stock, session(dcnops.convert(path).SerializeToString(), plugin=True)
 

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import openvino as ov
 import pytest
-from dcnops import feeding
+from dcnops._tools import feeding
 from dcnops.openvino import compile_model
 from node_models import assert_close, model_of, network, normal, reference
 from routes import TESTS, count, python

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import dcnops.tnn
 import numpy as np
-from dcnops.written import write_attributes
+from dcnops._graph.attribute_text import write_attributes
 from onnx import numpy_helper
 
 BUILD = Path(os.environ["DCNOPS_TNN_BUILD_DIR"])

@@ -20,9 +20,9 @@ from tempfile import TemporaryDirectory
 import openvino as ov
 
 import dcnops
-from dcnops import saving
-from dcnops.errors import ModelError, summary
-from dcnops.native.library import library_path
+from dcnops._errors import ModelError, summary
+from dcnops._graph import saving
+from dcnops._native.library import library_path
 
 _OPENVINO = Path(ov.__file__).parent
 _LIBRARIES = ("libopenvino.*", "libopenvino_onnx_frontend.*", "libtbb.*")

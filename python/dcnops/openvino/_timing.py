@@ -5,18 +5,19 @@ from typing import Any
 
 import openvino as ov
 
-from dcnops import loading, running
-from dcnops.errors import ModelError, summary
+from dcnops._errors import ModelError, summary
+from dcnops._graph import loading
+from dcnops._ort import cpu_session
 from dcnops.openvino._compiling import read_converted
 from dcnops.openvino._extension import Unavailable
 
 _PROFILED_RUNS = 3
 
 
-def open_model(job: dict[str, Any]) -> Callable[[running.Arrays], Any]:
+def open_model(job: dict[str, Any]) -> Callable[[cpu_session.Arrays], Any]:
     request = _compile(job).create_infer_request()
 
-    def run(feeds: running.Arrays) -> Any:
+    def run(feeds: cpu_session.Arrays) -> Any:
         try:
             return request.infer(dict(feeds))
         except RuntimeError as error:
@@ -25,7 +26,7 @@ def open_model(job: dict[str, Any]) -> Callable[[running.Arrays], Any]:
     return run
 
 
-def share(job: dict[str, Any], feeds: running.Arrays) -> float:
+def share(job: dict[str, Any], feeds: cpu_session.Arrays) -> float:
     """The part of the time that the deformable layers take, by OpenVINO's profiler."""
     request = _compile(job, PERF_COUNT=True).create_infer_request()
     for _ in range(_PROFILED_RUNS):
@@ -45,4 +46,4 @@ def _compile(job: dict[str, Any], **config: Any) -> ov.CompiledModel:
     except Unavailable as reason:
         raise ModelError(f"there is no extension to time: {reason}") from None
     except RuntimeError as error:
-        raise running.LoadError(f"OpenVINO cannot load the model: {summary(error)}") from error
+        raise cpu_session.LoadError(f"OpenVINO cannot load the model: {summary(error)}") from error

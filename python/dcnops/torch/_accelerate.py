@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dcnops.native import rules
-from dcnops.native.library import library
+from dcnops._native import rules
+from dcnops._native.library import library
 
 from . import _native
 from ._checks import check_precision, on_shapes

@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from dcnops.native import rules
-from dcnops.native.library import PRECISIONS
+from dcnops._native import rules
+from dcnops._native.library import PRECISIONS
 
 from ._private import untraced
 

@@ -7,8 +7,8 @@ import torchvision  # noqa: F401  Registers its operators.
 from torch import Tensor
 from torch.nn.functional import grid_sample
 
-from dcnops.native import rules
-from dcnops.native.rules import Window
+from dcnops._native import rules
+from dcnops._native.rules import Window
 
 from ._checks import sizes
 from ._private import check_as_it_runs

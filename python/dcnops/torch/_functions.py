@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor
 
-from dcnops.native import rules
-from dcnops.native.rules import IntOrPair, Window
+from dcnops._native import rules
+from dcnops._native.rules import IntOrPair, Window
 
 from . import _compute
 from ._checks import check_precision, check_tensors, on_shapes, sizes

@@ -9,7 +9,7 @@ import torchvision
 from torch import Tensor, nn
 from torchvision.ops import Permute
 
-from dcnops.native.rules import IntOrPair, one_of, quotient
+from dcnops._native.rules import IntOrPair, one_of, quotient
 
 from . import _compute
 from ._checks import check_precision, sizes

@@ -10,11 +10,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from dcnops.native import operators
-from dcnops.native.library import library
-from dcnops.native.rules import Window
-from dcnops.native.threads import MAX_THREADS, on_parallel_for, on_pool
-from dcnops.native.views import Form
+from dcnops._native import operators
+from dcnops._native.library import library
+from dcnops._native.rules import Window
+from dcnops._native.threads import MAX_THREADS, on_parallel_for, on_pool
+from dcnops._native.views import Form
 
 from ._private import is_exported, is_transformed
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dcnops.native.library import Refused
+from dcnops._native.library import Refused
 
 from . import _native
 from ._private import is_exported_to_onnx, untraced

@@ -8,7 +8,7 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from dcnops.errors import warn
+from dcnops._errors import warn
 
 from . import _native
 from ._node import is_recorded, report_fallback

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dcnops.native import rules
+from dcnops._native import rules
 
 from ._checks import sizes
 from ._private import fixed, untraced

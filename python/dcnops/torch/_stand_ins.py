@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dcnops.native import rules
-from dcnops.native.rules import IntOrPair
+from dcnops._native import rules
+from dcnops._native.rules import IntOrPair
 
 from ._checks import on_shapes, sizes
 from ._functions import SpatialShapes, dcn_v3, dcn_v4, deform_conv2d, deformable_attention

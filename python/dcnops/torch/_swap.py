@@ -9,7 +9,7 @@ from typing import TypeVar
 import torchvision
 from torch import nn
 
-from dcnops.errors import warn
+from dcnops._errors import warn
 
 from ._checks import check_precision
 from ._layers import swap_layer

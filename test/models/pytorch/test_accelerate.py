@@ -6,7 +6,7 @@ import warnings
 import pytest
 import torch
 import torchvision
-from dcnops.native import operators
+from dcnops._native import operators
 from dcnops.torch import accelerate
 from torch.jit._script import script
 from torch.testing import assert_close

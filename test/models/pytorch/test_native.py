@@ -14,8 +14,8 @@ import forks
 import pytest
 import torch
 import torchvision
-from dcnops.native import packing
-from dcnops.native.library import library
+from dcnops._native import packing
+from dcnops._native.library import library
 from dcnops.torch import (
     DCNv1,
     DCNv2,

@@ -3,7 +3,7 @@
 import dcnops.numpy as ops
 import numpy as np
 import pytest
-from dcnops.native.library import library_path
+from dcnops._native.library import library_path
 
 from .cases import CASES
 

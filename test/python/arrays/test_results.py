@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import dcnops.numpy as ops
 import numpy as np
 import pytest
-from dcnops.native import calls, packing
-from dcnops.native.library import library
+from dcnops._native import calls, packing
+from dcnops._native.library import library
 
 from .cases import CASES
 

@@ -53,7 +53,7 @@ def test_the_wheels_library_passes_its_tests_in_the_oldest_runtime(from_sdist, p
     (library,) = (packages / "wheel" / "dcnops").glob("*dcnops_onnxruntime.*")
     assert from_sdist.python("-c", "import onnxruntime as o; print(o.__version__)") == "1.17.0\n"
     chosen = "not memory" if THOROUGH else "known_values or internimage or wrong or static"
-    files = [ROOT / "test/python/plugin", ROOT / "test/python/tool/test_old_runtimes.py"]
+    files = [ROOT / "test/python/plugin", ROOT / "test/python/tool/session/test_old_runtimes.py"]
     tests = ["pytest", "-p", "no:cacheprovider", *files, "-k", f"({chosen}) or old_runtimes"]
     from_sdist.run("env", f"DCNOPS_PLUGIN={library}", from_sdist.bin / "python", "-m", *tests)
 

@@ -1,7 +1,7 @@
 import onnx
 import pytest
 from click.testing import CliRunner
-from dcnops.cli import main
+from dcnops._cli.commands import main
 
 from .building import Graph
 from .layers import Convolution

@@ -1,0 +1,1 @@
+"""The command: its arguments, reports and exit codes."""

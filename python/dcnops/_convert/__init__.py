@@ -1,0 +1,1 @@
+"""Rewrites a model. `pipeline` has the passes in their order."""

@@ -1,0 +1,47 @@
+"""Whether a model is worth loading: one pass over its nodes, with no shapes and no weights."""
+
+from collections.abc import Iterable
+
+import onnx
+
+from dcnops._convert.analysis.normal import GATHERS, MAPS, MOVES
+from dcnops._graph import loading
+from dcnops._graph.nodes import DOMAIN
+
+_TESTS = ("Less", "LessOrEqual", "Equal", "Greater", "GreaterOrEqual")
+_CARRIERS = {*MAPS, *MOVES, "CastLike", "If"} - {*_TESTS}
+
+
+def may_hold_one(model: onnx.ModelProto) -> bool:
+    """A bilinear GridSample, or two gathers at indices that were rounded from data."""
+    rounded, gathers = set[str](), list[onnx.NodeProto]()
+    varying = {value.name for value in model.graph.input}
+
+    def search(nodes: Iterable[onnx.NodeProto]) -> bool:
+        for node in nodes:
+            graphs = [a.g for a in node.attribute if a.type == a.GRAPH]
+            varying.update(value.name for graph in graphs for value in graph.input)
+            if _is_bilinear(node) or any(search(graph.node) for graph in graphs):
+                return True
+            sources = [*node.input, *(value.name for graph in graphs for value in graph.output)]
+            if node.op_type in ("Shape", "Size") or varying.isdisjoint(sources):
+                continue
+            varying.update(node.output)
+            if node.op_type in GATHERS and not rounded.isdisjoint(sources[1:]):
+                gathers.append(node)
+            elif node.op_type == "Floor" or (
+                node.op_type in _CARRIERS and not rounded.isdisjoint(sources)
+            ):
+                rounded.update(node.output)
+        return len(gathers) > 1
+
+    # A layer's parts may lie in different functions, so there its operators have to do.
+    inner = [node for f in model.functions if f.domain != DOMAIN for node in loading.nodes(f)]
+    used = {node.op_type for node in (*inner, *model.graph.node)} if inner else set()
+    is_spread = "Floor" in used and not used.isdisjoint(GATHERS)
+    return is_spread or any(map(_is_bilinear, inner)) or search(model.graph.node)
+
+
+def _is_bilinear(node: onnx.NodeProto) -> bool:
+    others = (b"nearest", b"cubic", b"bicubic", b"reflection")
+    return node.op_type == "GridSample" and not any(a.s in others for a in node.attribute)

@@ -1,0 +1,67 @@
+"""Spells our nodes out in standard operators, for hosts that take no plug-in.
+
+The batch and the queries may be empty. So no Reshape here infers a size beside those, and where a 0
+means the size of the input, that is 0 too.
+"""
+
+import onnx_ir as ir
+
+from dcnops._convert.standard import aggregation, attention, convolution, sampling
+from dcnops._convert.standard.activation import activate
+from dcnops._errors import ModelError, Refusal
+from dcnops._graph import nodes
+from dcnops._graph.editor import Editor, Patch
+from dcnops._graph.query import attributes, live_nodes, name_of
+
+GRID_SAMPLE_OPSET = 16
+
+
+def preferred_opset(graph: ir.Graph) -> int:
+    """The lowest opset that has the best standard form of each of our nodes."""
+    types = {node.op_type for node in graph.all_nodes() if nodes.is_ours(node)}
+    if types.intersection(nodes.CONVOLUTIONS):
+        return convolution.DEFORM_CONV_OPSET
+    return GRID_SAMPLE_OPSET if types.difference(nodes.ACTIVATIONS) else 0
+
+
+def require_opset(graph: ir.Graph, opset: int) -> None:
+    """Call it before a change of opset, which could fail on some other node first."""
+    for node in filter(nodes.is_ours, live_nodes(graph)):
+        if opset < GRID_SAMPLE_OPSET and node.op_type not in nodes.ACTIVATIONS:
+            raise ModelError(
+                f"'{name_of(node)}' has no standard form: "
+                f"GridSample needs opset {GRID_SAMPLE_OPSET}, not {opset}"
+            )
+
+
+def lower(editor: Editor) -> None:
+    ours = list(filter(nodes.is_ours, live_nodes(editor.graph)))
+    for node in (node for node in ours if node.graph is not None):
+        patch = Patch(editor, name_of(node))
+        try:
+            patch.commit(node.outputs[0], _lower(patch, node))
+        except Refusal as reason:
+            raise ModelError(f"'{name_of(node)}' has no standard form: {reason}") from None
+
+
+def _lower(patch: Patch, node: ir.Node) -> ir.Value:
+    roles, settings = nodes.inputs(node), attributes(node)
+    dtype = next(filter(None, map(patch.editor.shapes.dtype, [*node.outputs, roles["x"]])), None)
+    dtype = dtype or patch.editor.shapes.dtype(roles.get("weight", roles["x"]))
+    if dtype is None:
+        raise Refusal("its element type is unknown")
+    if node.op_type in nodes.ACTIVATIONS:
+        name = "swish" if node.op_type == nodes.SWISH else "hard_swish"
+        return activate(patch, roles["x"], dtype, name, settings.get("alpha"))
+    if node.op_type in nodes.ATTENTIONS:
+        return attention.lower(patch, roles, settings, dtype)
+
+    channels_last = nodes.layout(node.op_type, settings) == "nhwc"
+    for role in sorted(roles.keys() & nodes.MAP_ROLES) if channels_last else ():
+        roles[role] = patch.op("Transpose", roles[role], perm=nodes.TO_NCHW)
+    family = convolution if "weight" in roles else sampling if "grid" in roles else aggregation
+    result = family.lower(patch, roles, settings, dtype)
+    if channels_last:
+        result = patch.op("Transpose", result, perm=nodes.TO_NHWC)
+    parameters = (settings.get(name) for name in ("activation_alpha", "activation_beta"))
+    return activate(patch, result, dtype, settings.get("activation", "none"), *parameters)

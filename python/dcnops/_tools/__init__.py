@@ -1,0 +1,1 @@
+"""`inspect`, `verify` and `bench`, with their inputs and drawings."""
