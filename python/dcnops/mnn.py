@@ -23,7 +23,7 @@ from dcnops._cli import commands, reports
 from dcnops._convert.pipeline import Options, rewrite
 from dcnops._errors import ModelError, plain
 from dcnops._graph import loading, saving
-from dcnops._graph.nodes import ROLES
+from dcnops._schema import ROLES
 
 __all__ = ["convert"]
 

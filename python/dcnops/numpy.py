@@ -17,6 +17,7 @@ from dcnops._native import library, operators, rules
 from dcnops._native.rules import IntOrPair
 from dcnops._native.threads import MAX_THREADS, on_pool
 from dcnops._native.views import Form
+from dcnops._schema import BORDERS, PRECISIONS, Window
 
 __all__ = [
     "dcn_v3",
@@ -50,7 +51,7 @@ def deform_conv2d(
     [OC,C/G,kh,kw]. The numbers of groups and of offset groups follow from the shapes. `precision`
     may be bits16 or bits8, which permit narrower and faster products.
     """
-    rules.one_of("precision", precision, library.PRECISIONS)
+    rules.one_of("precision", precision, PRECISIONS)
     dtype, x = _input("input", input)
     offset, weight = _readable("offset", offset), _readable("weight", weight)
     arrays = [x, offset, _optional("mask", mask), weight, _optional("bias", bias)]
@@ -113,7 +114,7 @@ def _aggregate(
     input: ArrayLike,
     offset: Floats,
     mask: Floats | None,
-    window: rules.Window,
+    window: Window,
     groups: int,
     offset_scale: float,
     remove_center: bool,
@@ -231,7 +232,7 @@ def sample(
     centres of its outer pixels. If not `normalized`, pixel centres lie at whole numbers. `border`
     is zero, clamp or clamp_inside.
     """
-    rules.one_of("border", border, library.BORDERS)
+    rules.one_of("border", border, BORDERS)
     (dtype, x), grid = _input("input", input), _readable("grid", grid)
     batch, channels, _, _ = rules.ranked("input", x.shape, 4)
     _, rows, columns, _ = rules.ranked("grid", grid.shape, 4)

@@ -80,7 +80,7 @@ def convert(
     with named_step("respell for TNN"):
         _fold_bounds(editor)
         fix_inputs(editor.graph, input_shapes or {})
-        editor = Editor(editor.model)
+        editor = Editor(editor.model, editor.host)
         _respell(editor)
         carried = _carry(editor)
     disguised = close_editor(editor)

@@ -14,12 +14,10 @@ import click
 from dcnops import _process
 from dcnops._cli import reports, shape_argument
 from dcnops._convert import pipeline
-from dcnops._convert.dialects.convolution import PRECISIONS
-from dcnops._convert.dialects.reading import BORDERS
 from dcnops._errors import Fault, ModelError, plain, summary
 from dcnops._graph import loading, saving
-from dcnops._graph.nodes import CONVOLUTIONS
 from dcnops._graph.shapes import InputShapes
+from dcnops._schema import BORDERS, CONVOLUTIONS, PRECISIONS
 from dcnops._tools import benchmark, inspection, verification
 
 SETTINGS = {"help_option_names": ["-h", "--help"]}

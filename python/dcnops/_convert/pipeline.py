@@ -9,7 +9,7 @@ import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass, RemoveUnusedOpsetsPass
 
 from dcnops._convert import bodies, dialects, folds, patterns, precisions, standard, validation
-from dcnops._convert.dialects.reading import BORDERS, Hints
+from dcnops._convert.dialects.reading import Hints
 from dcnops._convert.opset import OLDEST, change_opset
 from dcnops._convert.patterns import glance
 from dcnops._convert.standard.convolution import DEFORM_CONV_OPSET
@@ -17,11 +17,13 @@ from dcnops._errors import ModelError, UsageError, named_step, plain, summary, w
 from dcnops._graph import loading, outline, skeleton
 from dcnops._graph.editor import Editor, Site
 from dcnops._graph.loading import Source
-from dcnops._graph.nodes import DOMAIN, SAMPLE, is_ours
+from dcnops._graph.nodes import is_ours
 from dcnops._graph.query import declared_shape
 from dcnops._graph.shapes import InputShapes, fix_inputs
 from dcnops._graph.supplied_weights import OWN_WEIGHTS, Weights
 from dcnops._ort import coverage, cpu_session
+from dcnops._ort.private import MissingRuntime
+from dcnops._schema import BORDERS, DOMAIN, SAMPLE
 
 TARGETS = ("dcnops", "plugin", "standard")
 _ROLES = ("x", "offset", "mask", "offset_mask", "weight", "bias")
@@ -77,7 +79,7 @@ class Conversion:
         """Refuses a result that does not load. Returns a warning where that cannot be judged."""
         try:
             _require_loadable(self.model)
-        except (cpu_session.MissingRuntime, FileNotFoundError) as error:
+        except (MissingRuntime, FileNotFoundError) as error:
             return [f"the result is unchecked: {error}"]
         except ModelError as error:
             missing = coverage.unsupported(self.model).keys()
@@ -146,7 +148,7 @@ def convert(
     result = conversion.accept()
     for limit in conversion.limits:
         warn(limit, RuntimeWarning)
-    with contextlib.suppress(cpu_session.MissingRuntime):
+    with contextlib.suppress(MissingRuntime):
         if missing := coverage.unsupported(result):
             warn(f"ONNX Runtime lacks {', '.join(missing)}, which the result needs", RuntimeWarning)
     return result
@@ -262,7 +264,7 @@ def _set_opset(job: _Job) -> None:
 def _raise_opset_for_bodies(job: _Job) -> None:
     """A model that cannot get there stays as it is, and needs the plug-in."""
     if job.editor.opset < OLDEST and any(map(is_ours, job.editor.graph.all_nodes())):
-        twin = Editor(job.editor.model.clone())
+        twin = Editor(job.editor.model.clone(), job.editor.host)
         twin.sites = job.editor.sites
         with contextlib.suppress(ModelError):
             job.editor = _at_opset(twin, OLDEST)
@@ -319,7 +321,7 @@ def open_editor(proto: onnx.ModelProto, input_shapes: InputShapes | None = None)
             model.graph.inputs.remove(value)
     if input_shapes:
         fix_inputs(model.graph, input_shapes)
-    return Editor(model)
+    return Editor(model, cpu_session.output_types)
 
 
 @named_step("close the model")
@@ -330,7 +332,8 @@ def close_editor(editor: Editor) -> onnx.ModelProto:
 
 
 def _at_opset(editor: Editor, opset: int) -> Editor:
-    moved = Editor(skeleton.carry_weights(editor.model, lambda: change_opset(editor, opset)))
+    model = skeleton.carry_weights(editor.model, lambda: change_opset(editor, opset))
+    moved = Editor(model, editor.host)
     moved.sites, moved.changed = editor.sites, True
     return moved
 

@@ -6,11 +6,12 @@ from fnmatch import fnmatchcase
 
 import onnx_ir as ir
 
-from dcnops._convert.dialects.convolution import PRECISIONS
+from dcnops import _schema as schema
 from dcnops._errors import UsageError
 from dcnops._graph import nodes
 from dcnops._graph.editor import Editor
 from dcnops._graph.query import attributes, name_of
+from dcnops._schema import PRECISIONS
 
 
 def check(precision: str | None) -> None:
@@ -30,7 +31,7 @@ def of(node: ir.Node) -> str:
 
 
 def convolutions(graph: ir.Graph) -> list[ir.Node]:
-    return [node for node in graph.all_nodes() if nodes.is_ours(node, *nodes.CONVOLUTIONS)]
+    return [node for node in graph.all_nodes() if nodes.is_ours(node, *schema.CONVOLUTIONS)]
 
 
 def apply(editor: Editor, precision: str | None, keep_full: Sequence[str] | str = ()) -> None:

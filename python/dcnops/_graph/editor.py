@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+from dcnops import _schema as schema
 from dcnops._errors import Refusal
 from dcnops._graph import nodes
-from dcnops._graph.nodes import DOMAIN, Shape
+from dcnops._graph.nodes import Shape
 from dcnops._graph.query import FLOATS, made_by, name_of, operands
 from dcnops._graph.shapes import Shapes
+from dcnops._graph.trace import Host, Subject
+from dcnops._schema import DOMAIN
 
 PARAMETER = "parameter"
 """In a value's `meta`: it is the input of a function body, so anything may have made it."""
@@ -43,11 +46,11 @@ class Site:
 
 
 class Editor:
-    def __init__(self, model: ir.Model) -> None:
-        self.model = model
+    def __init__(self, model: ir.Model, host: Host | None = None) -> None:
+        self.model, self.host = model, host
         self.graph = model.graph
         self.opset = model.opset_imports.get("", 11)
-        self.shapes = Shapes(self.graph, self.opset)
+        self.shapes = Shapes(Subject(self.graph, self.opset, host))
         self.sites: list[Site] = []
         self.changed = False
         self._names = {node.name for node in self.graph.all_nodes()}
@@ -125,7 +128,7 @@ class Patch:
         return self._add("", op_type, inputs, settings).outputs[0]
 
     def ours(self, op_type: str, roles: Mapping[str, Any], settings: Mapping[str, Any]) -> ir.Node:
-        inputs = [roles[role] for role in nodes.ROLES[op_type] if role in roles]
+        inputs = [roles[role] for role in schema.ROLES[op_type] if role in roles]
         node = self._add(DOMAIN, op_type, inputs, settings)
         node.name = self.name
         return node
@@ -150,7 +153,7 @@ class Patch:
         data = dtype(roles["x"]) or dtype(roles.get("weight", roles["x"]))
         if data not in (None, *FLOATS):
             raise Refusal(f"only float and float16 are supported, not {str(data).lower()}")
-        reals = {role: value for role, value in roles.items() if role not in nodes.INTEGER_ROLES}
+        reals = {role: value for role, value in roles.items() if role not in schema.INTEGER_ROLES}
         if len({dtype(value) for value in reals.values()} - {None}) <= 1:
             return dict(roles)
         return {**roles, **{role: self.cast(v, ir.DataType.FLOAT) for role, v in reals.items()}}

@@ -1,4 +1,4 @@
-"""The nodes of our own domain, with their attributes in canonical spelling."""
+"""Questions about the nodes of our own domain, whose attributes are in canonical spelling."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -7,45 +7,23 @@ from typing import Any
 import onnx_ir as ir
 
 from dcnops._graph.query import attributes
-
-DOMAIN = "custom.op.dcn"
+from dcnops._schema import (
+    ACTIVATIONS,
+    AGGREGATIONS,
+    ATTENTIONS,
+    CONVOLUTIONS,
+    DCN_V1,
+    DCN_V2,
+    DCN_V2_PACKED,
+    DOMAIN,
+    ROLES,
+    SAMPLE,
+    Window,
+)
 
 Shape = tuple[Any, ...]
 """Each size is an int, or None where it is unknown or changes with the input."""
 
-DCN_V1 = "DeformableConv"
-DCN_V2 = "DCNv2"
-DCN_V2_PACKED = "DCNv2Packed"
-DCN_V3 = "DCNv3"
-DCN_V4 = "DCNv4"
-ATTENTION = "DeformableAttention"
-ATTENTION_FROM_OFFSETS = "DeformableAttentionFromOffsets"
-SAMPLE = "Sample"
-SWISH = "Swish"
-HARD_SWISH = "HardSwish"
-
-_LEVELS = ("x", "spatial_shapes", "level_start_index")
-ROLES = {
-    DCN_V1: ("x", "offset", "weight", "bias"),
-    DCN_V2: ("x", "offset", "mask", "weight", "bias"),
-    DCN_V2_PACKED: ("x", "offset_mask", "weight", "bias"),
-    DCN_V3: ("x", "offset", "mask"),
-    DCN_V4: ("x", "offset_mask"),
-    ATTENTION: (*_LEVELS, "locations", "weights"),
-    ATTENTION_FROM_OFFSETS: (*_LEVELS, "offsets", "weights", "reference"),
-    SAMPLE: ("x", "grid"),
-    SWISH: ("x",),
-    HARD_SWISH: ("x",),
-}
-CONVOLUTIONS = (DCN_V1, DCN_V2, DCN_V2_PACKED)
-AGGREGATIONS = (DCN_V3, DCN_V4)
-ATTENTIONS = (ATTENTION, ATTENTION_FROM_OFFSETS)
-ACTIVATIONS = (SWISH, HARD_SWISH)
-INTEGER_ROLES = _LEVELS[1:]
-MAP_ROLES = ("x", "offset", "mask", "offset_mask")
-"""The inputs that the attribute `layout` describes."""
-
-BORDERS = ("zero", "clamp", "clamp_inside")
 TO_NHWC = [0, 2, 3, 1]
 TO_NCHW = [0, 3, 1, 2]
 
@@ -81,7 +59,7 @@ def in_layout(shape: Shape, order: str) -> Shape:
 
 def point_count(settings: Mapping[str, Any]) -> int:
     """The samples per group and pixel of DCNv3 and DCNv4."""
-    return settings["kernel_h"] * settings["kernel_w"] - settings.get("remove_center", 0)
+    return Window.of(settings).points - settings.get("remove_center", 0)
 
 
 def output_shape(node: ir.Node, shape_of: Callable[[ir.Value], Shape | None]) -> Shape | None:

@@ -10,7 +10,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from dcnops._graph import loading
-from dcnops._graph.nodes import DOMAIN
+from dcnops._schema import DOMAIN
 
 _GRAPH = onnx.ModelProto.GRAPH_FIELD_NUMBER
 _INITIALIZER = onnx.GraphProto.INITIALIZER_FIELD_NUMBER

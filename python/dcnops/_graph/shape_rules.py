@@ -14,6 +14,7 @@ import onnx_ir as ir
 from dcnops._graph.polynomial import Expression, exact_quotient, is_number
 from dcnops._graph.query import attributes, operand, operands
 from dcnops._graph.sizes import Sizes, at_most, least
+from dcnops._schema import Window
 
 Dimensions = list[Any]
 _ENDLESS = 2**31 - 1  # as the end of a Slice
@@ -66,10 +67,6 @@ def spans(call: Call) -> dict[int, tuple[Any, Any, int]]:
         raise Unknown
     bounds = zip(axes, starts, ends, steps, strict=True)
     return {axis % len(shape): _span(call.sizes, shape[axis], *rest) for axis, *rest in bounds}
-
-
-def window_size(sizes: Sizes, size: Expression, padding: int, reach: int, stride: int) -> Any:
-    return sizes.floor(size + padding - reach, stride) + 1
 
 
 def _span(sizes: Sizes, size: Any, start: Any, end: Any, step: int) -> tuple[Any, Any, int]:
@@ -196,21 +193,23 @@ def _window(call: Call) -> Dimensions:
     (batch, channels, *extent), op_type = call.shape(), call.node.op_type
     weight = call.shape(3 if op_type == "QLinearConv" else 1) if "Conv" in op_type else None
     rank, mode = len(extent), call.setting("auto_pad", "NOTSET")
-    kernel = weight[2:] if weight else call.setting("kernel_shape")
-    strides, gaps = (call.setting(name) or [1] * rank for name in ("strides", "dilations"))
-    pads = (mode != "VALID" and call.setting("pads")) or [0] * 2 * rank
+    strides, dilations = (call.setting(name) or [1] * rank for name in ("strides", "dilations"))
+    window = Window(
+        weight[2:] if weight else call.setting("kernel_shape"),
+        strides,
+        dilations,
+        (mode != "VALID" and call.setting("pads")) or [0] * 2 * rank,
+        mode if mode.startswith("SAME") else None,
+    )
     result = [batch, weight[0] if weight else channels]
-    for axis, (size, stride) in enumerate(zip(extent, strides, strict=True)):
-        padding, reach = sum(pads[axis::rank]), gaps[axis] * (kernel[axis] - 1) + 1
-        padding = reach - 1 if mode.startswith("SAME") else padding
+    for axis, size in enumerate(extent):
+        count = window.positions(axis, size, call.sizes.floor)
         # Hosts differ on a pooling's last window, and on one that does not fit at all.
-        if not weight and (call.setting("ceil_mode") or least(size + padding - reach) < 0):
-            key = (size, *pads[axis::rank], reach, stride, mode, call.setting("ceil_mode"))
-            result.append(call.sizes.unknown("pool", *key))
-            continue
-        result.append(window_size(call.sizes, size, padding, reach, stride))
-        if call.is_certain:
-            call.sizes.require_positive(result[-1])
+        if not weight and (call.setting("ceil_mode") or least(count) < 1):
+            count = call.sizes.unknown("pool", size, axis, str(window), call.setting("ceil_mode"))
+        elif call.is_certain:
+            call.sizes.require_positive(count)
+        result.append(count)
     return result
 
 

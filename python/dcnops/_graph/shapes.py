@@ -13,7 +13,7 @@ from dcnops._graph.nodes import Shape
 from dcnops._graph.polynomial import is_number
 from dcnops._graph.query import declared_shape, fed_inputs, operands
 from dcnops._graph.sizes import Sizes
-from dcnops._graph.trace import Trace
+from dcnops._graph.trace import Subject, Trace
 
 InputShapes = Mapping[str, Sequence[int | None]]
 
@@ -35,12 +35,12 @@ class Shapes:
     """`exact` holds for every input. `traces` are at sample sizes, two of a dynamic model. They
     may propose a rewrite, and never accept one."""
 
-    def __init__(self, graph: ir.Graph, opset: int) -> None:
-        self._graph, self._opset = graph, opset
+    def __init__(self, subject: Subject) -> None:
+        self._subject, graph = subject, subject.graph
         self.dynamic = any(None in (declared_shape(value) or ()) for value in graph.inputs)
         sizes = Sizes()
         bound = _bind(graph, lambda value, axis: sizes.unknown(value, axis, low=1))
-        self.exact = Trace(graph, opset, *bound, sizes if self.dynamic else None)
+        self.exact = Trace(subject, *bound, sizes if self.dynamic else None)
         self._options = self._samples() if self.dynamic else iter([[self.exact]])
         self.traces = next(self._options)
 
@@ -80,27 +80,26 @@ class Shapes:
         except Refusal:
             return None
 
+    def working_size(self) -> int:
+        """A size for the dynamic axes but the batch: the least at which the model gets furthest."""
+        graph, unknown = self._subject.graph, {}
+        values = [value for node in graph for value in node.outputs if value.uses()]
+        for size in _SQUARES if self.dynamic else _SQUARES[:1]:
+            trace = Trace(self._subject, *bind_inputs(graph, 1, [size]))
+            unknown[size] = sum(trace.shape(value) is None for value in values)
+            if not unknown[size]:
+                break
+        return min(unknown, key=unknown.__getitem__)
+
     def _samples(self) -> Iterator[list[Trace]]:
         """Independent axes get different sizes first. The model may need them to be equal."""
         for pair in _SAMPLES:
             apart, alike = (
-                [bind_inputs(self._graph, *sample, step) for sample in pair]
+                [bind_inputs(self._subject.graph, *sample, step) for sample in pair]
                 for step in (_FURTHER, 0)
             )
             for bindings in (apart, alike)[apart == alike :]:
-                yield [Trace(self._graph, self._opset, *b, exact=self.exact) for b in bindings]
-
-
-def working_size(graph: ir.Graph, opset: int) -> int:
-    """A size for the dynamic axes but the batch: the least at which the model gets furthest."""
-    values = [value for node in graph for value in node.outputs if value.uses()]
-    unknown = {}
-    for size in _SQUARES if Shapes(graph, opset).dynamic else _SQUARES[:1]:
-        trace = Trace(graph, opset, *bind_inputs(graph, 1, [size]))
-        unknown[size] = sum(trace.shape(value) is None for value in values)
-        if not unknown[size]:
-            break
-    return min(unknown, key=unknown.__getitem__)
+                yield [Trace(self._subject, *b, exact=self.exact) for b in bindings]
 
 
 def bind_inputs(

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+from dcnops import _schema as schema
 from dcnops._errors import ModelError
 from dcnops._graph import nodes
 from dcnops._graph.editor import Editor
@@ -58,7 +59,7 @@ class Weights:
         for value in [value for value in editor.graph.inputs if value.name in hidden]:
             editor.graph.inputs.remove(value)
             for node, index in list(value.uses()) if self.shares(str(value.name)) else ():
-                if nodes.is_ours(node, *nodes.CONVOLUTIONS):
+                if nodes.is_ours(node, *schema.CONVOLUTIONS):
                     _read_on_every_call(editor, node, index)
 
     def _replaces(self, name: str | None, tensor: object) -> bool:

@@ -17,6 +17,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
+from dcnops import _schema as schema
 from dcnops._errors import Refusal
 from dcnops._graph import constants, nodes, shape_rules
 from dcnops._graph.polynomial import Expression, is_number
@@ -30,11 +31,24 @@ from dcnops._graph.query import (
     operands,
 )
 from dcnops._graph.sizes import Sizes
-from dcnops._ort import cpu_session
 
 _MAX_EVALUATED_ELEMENTS = 2**27
 _SMALL = 64  # elements, as in a shape or a list of pads
 _FLOAT_SHAPE_OPERANDS = ("Range", "Resize", "Upsample", "OneHot")
+
+
+Host = Callable[[bytes], Mapping[str, tuple[str, Sequence[Any]]]]
+"""Gives the element type and the shape of each output of a model."""
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What is traced."""
+
+    graph: ir.Graph
+    opset: int
+    host: Host | None = None
+    """ONNX Runtime's optimiser and quantiser write operators that only it knows."""
 
 
 @dataclass(frozen=True)
@@ -47,8 +61,7 @@ class _Fact:
 class Trace:
     def __init__(
         self,
-        graph: ir.Graph,
-        opset: int,
+        subject: Subject,
         input_shapes: Mapping[ir.Value, tuple[Expression, ...]],
         symbols: Mapping[str, Expression],
         sizes: Sizes | None = None,
@@ -56,7 +69,8 @@ class Trace:
     ) -> None:
         """`symbols` has the sizes of the axes that the file names. `sizes` makes the trace
         symbolic; and one that is not can take the shapes that never change from `exact`."""
-        self._graph, self._opset, self._symbols, self._exact = graph, opset, symbols, exact
+        self._graph, self._opset, self._host = subject.graph, subject.opset, subject.host
+        self._symbols, self._exact = symbols, exact
         self._is_symbolic, self.sizes = sizes is not None, sizes or Sizes()
         self._facts = {value: _Fact(value.dtype, shape) for value, shape in input_shapes.items()}
         self._small_arrays: dict[ir.Value, np.ndarray] = {}
@@ -161,7 +175,9 @@ class Trace:
         for a standard node is often stale, if its inputs were made dynamic later."""
         node, dtype, shape = value.producer(), fact.dtype or value.dtype, fact.shape
         if shape is None or None in shape:
-            if not self._is_symbolic or (node and node.domain not in ("", MICROSOFT, nodes.DOMAIN)):
+            if not self._is_symbolic or (
+                node and node.domain not in ("", MICROSOFT, schema.DOMAIN)
+            ):
                 shape = self._declared(value).shape
             if self._is_symbolic and shape is not None:
                 shape = tuple(
@@ -218,7 +234,7 @@ class Trace:
             is_standard = not node.domain and onnx.defs.has(node.op_type, self._opset)
             if known := self._unchanging(node):
                 return known
-            facts = self._ask_onnx(node) if is_standard else self._ask_runtime(node)
+            facts = self._ask_onnx(node) if is_standard else self._ask_host(node)
             return self._by_rules(node, facts) if self._is_symbolic else facts
         except Exception:  # The node is invalid, at least at this size. onnx raises many types.
             return []
@@ -260,9 +276,8 @@ class Trace:
             types[str(value.name)] = onnx.helper.make_tensor_type_proto(dtype, dims)
         return types, {name: size for size, name in names.items()}
 
-    def _ask_runtime(self, node: ir.Node) -> list[_Fact]:
-        """Its optimiser and its quantiser write operators that only it knows."""
-        if None in map(self.shape, operands(node)):
+    def _ask_host(self, node: ir.Node) -> list[_Fact]:
+        if self._host is None or None in map(self.shape, operands(node)):
             return []
         types, sizes = self._named(node)
         graph = onnx.GraphProto(name="node", node=[ir.serde.serialize_node(node)])
@@ -270,15 +285,10 @@ class Trace:
         graph.output.extend(onnx.ValueInfoProto(name=v.name) for v in node.outputs if v.name)
         opsets = [onnx.helper.make_opsetid(*pair) for pair in (("", self._opset), (MICROSOFT, 1))]
         model = onnx.helper.make_model(graph, opset_imports=opsets, ir_version=7)
-        options = cpu_session.session_options(plugin=False, optimize=False)
-        options.intra_op_num_threads = 1
         found = {}
-        for output in cpu_session.open_session(model.SerializeToString(), options).get_outputs():
-            dtype = ir.DataType[output.type.removeprefix("tensor(").removesuffix(")").upper()]
-            shape = tuple(
-                size if isinstance(size, int) else sizes.get(size) for size in output.shape
-            )
-            found[output.name] = _Fact(dtype, shape or None)
+        for name, (dtype, dims) in self._host(model.SerializeToString()).items():
+            shape = tuple(size if isinstance(size, int) else sizes.get(str(size)) for size in dims)
+            found[name] = _Fact(ir.DataType[dtype.upper()], shape or None)
         return [found.get(value.name, _Fact(None, None)) for value in node.outputs]
 
     def _infer_if(self, node: ir.Node) -> list[_Fact]:

@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dcnops._schema import BORDERS
+
 from . import library as c
 from .library import checked, library
 from .packing import packed
@@ -111,5 +113,5 @@ def _operator(kind: Kind, type: int, layout: int, border: str = "zero", **params
     """One for all shapes and threads, which thus share their packed weights."""
     if "box_scale" in params:
         params["box_scale"] = ctypes.pointer(ctypes.c_float(params["box_scale"]))
-    options = c.Options(type, layout, c.BORDERS.index(border), c.WIDEST_ISA)
+    options = c.Options(type, layout, BORDERS.index(border), c.WIDEST_ISA)
     return _Operator(kind.name, kind.params(**params), options)

@@ -8,9 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-# Each lists an enumeration's values in their order.
-BORDERS = ("zero", "clamp", "clamp_inside")
-PRECISIONS = ("full", "bits16", "bits8")
+# The values of its enumerations.
 FLOAT32, FLOAT16 = range(2)
 NCHW, NHWC = range(2)
 PIXEL, NORMALIZED, NORMALIZED_ALIGN_CORNERS = range(3)

@@ -8,9 +8,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from dcnops._schema import PRECISIONS, Window
+
 from . import calls, rules
-from .library import PRECISIONS, checked, library
-from .rules import Window
+from .library import checked, library
 from .views import TYPES, Array, Host
 
 
@@ -85,7 +86,7 @@ def swish(host: Host, input: Array, output: Array, threads: Any, alpha: float) -
 
 
 def _steps(window: Window) -> dict[str, Any]:
-    return {"stride": window.stride, "padding": window.padding * 2, "dilation": window.dilation}
+    return {"stride": window.strides, "padding": window.pads, "dilation": window.dilations}
 
 
 def _one_row(sequence: Array) -> Array:

@@ -6,37 +6,20 @@ Each function raises a ValueError that names the argument. Extents may be PyTorc
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
+
+from dcnops._schema import Window
 
 IntOrPair = int | Sequence[int]
 Pair = tuple[int, int]
 Shape = Sequence[int]
 
 
-class Window(NamedTuple):
-    """Each field is (height, width)."""
-
-    kernel: Pair
-    stride: Pair
-    padding: Pair
-    dilation: Pair
-
-    @property
-    def points(self) -> int:
-        return self.kernel[0] * self.kernel[1]
-
-    def reach(self, axis: int) -> int:
-        """The distance from the first point to the last."""
-        return self.dilation[axis] * (self.kernel[axis] - 1)
-
-    def output_extent(self, axis: int, extent: int) -> int:
-        return (extent + 2 * self.padding[axis] - self.reach(axis) - 1) // self.stride[axis] + 1
-
-    def output_size(self, height: int, width: int) -> Pair:
-        rows, columns = self.output_extent(0, height), self.output_extent(1, width)
-        if rows < 1 or columns < 1:
-            raise ValueError(f"the {height}x{width} input is smaller than the kernel of {self}")
-        return rows, columns
+def output_size(window: Window, height: int, width: int) -> Pair:
+    rows, columns = window.positions(0, height), window.positions(1, width)
+    if rows < 1 or columns < 1:
+        raise ValueError(f"the {height}x{width} input is smaller than the kernel of {window}")
+    return rows, columns
 
 
 def window(
@@ -45,8 +28,8 @@ def window(
     return Window(
         _pair("kernel_size", kernel_size, 1),
         _pair("stride", stride, 1),
-        _pair("padding", padding, 0),
         _pair("dilation", dilation, 1),
+        _pair("padding", padding, 0) * 2,
     )
 
 
@@ -109,7 +92,7 @@ def convolution(
     )
     quotient("input's channels", channels, "offset's groups", offset_groups)
     quotient("weight's first extent", outputs, "the groups", groups)
-    size = geometry.output_size(height, width)
+    size = output_size(geometry, height, width)
     expect_shape("offset", offset, batch, offset_groups * points * 2, *size)
     if mask is not None:
         expect_shape("mask", mask, batch, offset_groups * points, *size)
@@ -132,7 +115,7 @@ def aggregation(
     points = geometry.points - bool(remove_center)
     if points == 0:
         raise ValueError("remove_center leaves a 1x1 kernel with no points")
-    pixels = (batch, *geometry.output_size(height, width))
+    pixels = (batch, *output_size(geometry, height, width))
     if mask is not None:
         expect_shape("offset", offset, *pixels, groups * points * 2)
         expect_shape("mask", mask, *pixels, groups * points)

@@ -7,16 +7,17 @@ from typing import Any
 import onnx
 
 from dcnops._errors import ModelError
-from dcnops._graph import nodes, outline, saving
+from dcnops._graph import outline, saving
 from dcnops._graph.outline import Operator
 from dcnops._ort import cpu_session
+from dcnops._schema import DOMAIN, ROLES
 
 
 def lacking(operators: Iterable[Operator], opsets: Mapping[str, int]) -> set[Operator]:
     """Those that ONNX Runtime itself lacks on the CPU. Ours are left out."""
     kernels, missing = cpu_session.cpu_kernels(), set()
     for domain, op_type in operators:
-        ours = domain == nodes.DOMAIN and op_type in nodes.ROLES
+        ours = domain == DOMAIN and op_type in ROLES
         if ours or (domain, op_type) == ("", "Constant"):
             continue
         version = opsets.get(domain, 1)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from dcnops._errors import ModelError, summary
+from dcnops._ort import private
 from dcnops._ort.plugin import register
 
 Arrays = Mapping[str, np.ndarray]
@@ -25,12 +26,8 @@ class RunError(ModelError):
     """The model loaded, and failed on its input."""
 
 
-class MissingRuntime(ModelError):
-    """ONNX Runtime is not installed."""
-
-
 def session_options(*, plugin: bool, optimize: bool = True) -> Any:
-    onnxruntime = _onnxruntime()
+    onnxruntime = private.installed()
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # errors arrive as exceptions
     if not optimize:
@@ -40,17 +37,10 @@ def session_options(*, plugin: bool, optimize: bool = True) -> Any:
     return options
 
 
-@functools.cache
-def stock_session() -> Any:
-    """ONNX Runtime's session class, out of the reach of `accelerate`, which calls this first."""
-    base = _onnxruntime().InferenceSession
-    return type("Stock", (base,), {"_create_inference_session": base._create_inference_session})
-
-
 def open_session(model: bytes | Path, options: Any) -> Any:
     source = str(model) if isinstance(model, Path) else model
     try:
-        return stock_session()(
+        return private.stock_session()(
             source, options, providers=["CPUExecutionProvider"], enable_fallback=False
         )
     except Exception as error:  # ONNX Runtime's errors have no common base
@@ -65,6 +55,14 @@ def run(session: Any, feeds: Arrays) -> dict[str, Any]:
     return {out.name: result for out, result in zip(session.get_outputs(), results, strict=True)}
 
 
+def output_types(model: bytes) -> dict[str, tuple[str, list[Any]]]:
+    """The element type and the shape that ONNX Runtime infers for each output."""
+    options = session_options(plugin=False, optimize=False)
+    options.intra_op_num_threads = 1
+    outputs = open_session(model, options).get_outputs()
+    return {o.name: (o.type.removeprefix("tensor(").removesuffix(")"), o.shape) for o in outputs}
+
+
 def cpu_kernels() -> Kernels:
     return kernels("CPUExecutionProvider")
 
@@ -72,7 +70,7 @@ def cpu_kernels() -> Kernels:
 @functools.cache
 def kernels(provider: str) -> Kernels:
     found: Kernels = {}
-    for kernel in _onnxruntime().capi.onnxruntime_pybind11_state.get_all_opkernel_def():
+    for kernel in private.kernel_definitions():
         if kernel.provider == provider:
             found.setdefault((kernel.domain, kernel.op_name), []).append(kernel.version_range)
     return found
@@ -82,11 +80,3 @@ def physical_memory() -> int:
     if sys.platform == "win32":
         return 2**34  # the standard library cannot ask
     return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-
-
-def _onnxruntime() -> Any:
-    try:
-        import onnxruntime
-    except ImportError:
-        raise MissingRuntime("this needs ONNX Runtime: pip install onnxruntime") from None
-    return onnxruntime

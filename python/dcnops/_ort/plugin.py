@@ -5,11 +5,14 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from dcnops._ort import option_copies
+from dcnops._schema import DOMAIN, SWISH
+
 if TYPE_CHECKING:
     from onnxruntime import SessionOptions
 
 # Entries of a session's configuration, which the plug-in reads as it is loaded.
-REGISTERED = "dcnops.registered"
+_REGISTERED = "dcnops.registered"
 _FOREIGN_DOMAINS = "dcnops.foreign_domains"
 
 
@@ -40,16 +43,20 @@ def register(options: "SessionOptions", *, foreign_domains: bool = True) -> "Ses
             claim the same domains, so pass False if one of those is on `options`.
     """
     path = library_path()
-    if entry(options, REGISTERED) == "1":
-        from dcnops._session.options import has_plugin  # which imports onnx
-
-        if has_plugin(options):
-            return options
-        options.add_session_config_entry(REGISTERED, "0")
+    if has_plugin(options):
+        return options
+    if entry(options, _REGISTERED) == "1":
+        options.add_session_config_entry(_REGISTERED, "0")
     if (entry(options, _FOREIGN_DOMAINS) != "0") != foreign_domains:
         options.add_session_config_entry(_FOREIGN_DOMAINS, str(int(foreign_domains)))
     options.register_custom_ops_library(path)
     return options
+
+
+def has_plugin(options: "SessionOptions | None") -> bool:
+    """The plug-in's mark alone does not tell, as a copy has the mark without the operators."""
+    is_marked = options is not None and entry(options, _REGISTERED) == "1"
+    return is_marked and option_copies.has_operator(options, DOMAIN, SWISH)
 
 
 def entry(options: "SessionOptions", key: str) -> str:

@@ -19,14 +19,9 @@ except ModuleNotFoundError as error:
 
 from dcnops._convert import precisions
 from dcnops._errors import ModelError
-from dcnops._ort import cpu_session
+from dcnops._ort import option_copies, private
 from dcnops._ort.plugin import library_path
-from dcnops._session import options
-from dcnops._session.opening import Opening, Source
-
-# ONNX Runtime calls this method from its constructor, from `set_providers`, and when it falls back
-# to other providers. So all of them are served, and the session keeps the caller's own model.
-_create_stock = cpu_session.stock_session()._create_inference_session
+from dcnops._session.opening import Opening
 
 
 class InferenceSession(onnxruntime.InferenceSession):
@@ -50,8 +45,10 @@ class InferenceSession(onnxruntime.InferenceSession):
             path_or_bytes = path_or_bytes.SerializeToString()
         super().__init__(path_or_bytes, sess_options, *args, **kwargs)
 
-    def _create_inference_session(self, providers: Any, *rest: Any, **named: Any) -> None:
-        _create(self, self._precision, self._keep_full, providers, *rest, **named)
+
+private.intercept(
+    InferenceSession, lambda c: _create(c, c.session._precision, c.session._keep_full)
+)
 
 
 class Acceleration:
@@ -59,7 +56,7 @@ class Acceleration:
 
     def undo(self) -> None:
         """Makes later sessions stock ones again. Those that are open stay as they are."""
-        onnxruntime.InferenceSession._create_inference_session = _create_stock
+        private.intercept(onnxruntime.InferenceSession, None)
 
     def __enter__(self) -> "Acceleration":
         return self
@@ -76,40 +73,18 @@ def accelerate(*, precision: str | None = None) -> Acceleration:
     """
     precisions.check(precision)
     library_path()  # a missing plug-in fails here, and not inside some other library
-
-    def create(session: Any, providers: Any, *rest: Any, **named: Any) -> None:
-        _create(session, precision, (), providers, *rest, **named)
-
-    onnxruntime.InferenceSession._create_inference_session = create
+    private.intercept(onnxruntime.InferenceSession, lambda creation: _create(creation, precision))
     return Acceleration()
 
 
 def _create(
-    session: Any,
-    precision: str | None,
-    keep_full: Sequence[str],
-    providers: Any,
-    *rest: Any,
-    **named: Any,
+    creation: private.Creation, precision: str | None, keep_full: Sequence[str] = ()
 ) -> None:
-    path, content = session._model_path, session._model_bytes
-
-    def start(model: Source, chosen: onnxruntime.SessionOptions | None) -> Sequence[str]:
-        where = (None, model) if isinstance(model, bytes) else (model, None)
-        session._model_path, session._model_bytes = where
-        session._sess_options = chosen
-        try:
-            _create_stock(session, providers, *rest, **named)
-        finally:
-            session._model_path, session._model_bytes = path, content
-        return session.get_providers()
-
-    source = content if path is None else os.fsdecode(path)
-    opening = Opening(start, source, session._sess_options_initial, precision, keep_full)
+    opening = Opening(creation.start, creation.source, creation.options, precision, keep_full)
     try:
-        opening.run(providers)
+        opening.run(creation.providers)
     except ModelError:
-        session.disable_fallback()  # or ONNX Runtime would take it for a provider's failure
+        creation.session.disable_fallback()  # or it would be taken for a provider's failure
         raise
     if opening.has_own_options:  # `get_session_options` is to show the caller's
-        session._sess_options = options.copy(opening.given)
+        creation.show(option_copies.copy(opening.given))

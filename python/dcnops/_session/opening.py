@@ -12,9 +12,9 @@ from onnxruntime import SessionOptions
 from dcnops._convert import bodies, pipeline
 from dcnops._errors import ModelError, UsageError, summary, warn
 from dcnops._graph import loading, outline, saving
-from dcnops._graph.nodes import DOMAIN
-from dcnops._ort import coverage
-from dcnops._ort.plugin import register
+from dcnops._ort import coverage, option_copies
+from dcnops._ort.plugin import has_plugin, register
+from dcnops._schema import DOMAIN
 from dcnops._session import options, providers
 
 Source = bytes | str
@@ -111,7 +111,7 @@ class Opening:
         """The caller's options if they will do, and else a copy of them with the plug-in."""
         model = outline.read(source) or onnx.ModelProto()
         used = outline.operators(model)
-        if options.has_plugin(self.given) or all(domain != DOMAIN for domain, _ in used):
+        if has_plugin(self.given) or all(domain != DOMAIN for domain, _ in used):
             return self.given
         # A copy would lose the caller's operator libraries and providers.
         if self.given is not None and (
@@ -119,7 +119,7 @@ class Opening:
         ):
             return register(self.given, foreign_domains=False)
         self.has_own_options = True
-        return register(options.copy(self.given), foreign_domains=False)
+        return register(option_copies.copy(self.given), foreign_domains=False)
 
 
 def _restore_bodies(path: Path, model: onnx.ModelProto) -> None:

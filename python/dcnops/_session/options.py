@@ -1,39 +1,20 @@
-"""What a SessionOptions holds. Python can neither list that nor copy it, so a tiny session does."""
+"""What a SessionOptions says of a model's weights, and of saving it."""
 
 import functools
-import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 import onnxruntime
 from onnxruntime import SessionOptions
 
 from dcnops._errors import ModelError
-from dcnops._graph.nodes import DOMAIN, SWISH
 from dcnops._graph.supplied_weights import Weights
-from dcnops._ort.plugin import REGISTERED, entry
+from dcnops._ort import option_copies
+from dcnops._ort.plugin import entry
 
 _FOLDER = "session.model_external_initializers_file_folder_path"
-_probing = threading.Lock()
-
-
-def copy(options: SessionOptions | None) -> SessionOptions:
-    """All that `options` holds, except its operator libraries and its providers."""
-    return SessionOptions() if options is None else _probe("", "Relu", options)
-
-
-def has_plugin(options: SessionOptions | None) -> bool:
-    """The plug-in's mark alone does not tell, as a copy has the mark without the operators."""
-    if options is None or entry(options, REGISTERED) != "1":
-        return False
-    try:
-        _probe(DOMAIN, SWISH, options)
-    except Exception as error:  # ONNX Runtime's errors have no common base
-        return SWISH not in str(error)
-    return True
 
 
 def saved_model(options: SessionOptions | None) -> tuple[Path, bool] | None:
@@ -49,7 +30,7 @@ def weights(options: SessionOptions | None, source: bytes | str) -> Weights:
     if options is None:
         return Weights()
     # ONNX Runtime refuses a name that it already has, which is the only way to ask.
-    trial: Any = copy(options)
+    trial: Any = option_copies.copy(options)
     value, content = onnxruntime.OrtValue.ortvalue_from_numpy(np.zeros(1, np.float32)), b"\0"
 
     @functools.cache
@@ -93,25 +74,3 @@ def _refused(add: Callable[..., None], *arguments: Any) -> bool:
     except RuntimeError:
         return True
     return False
-
-
-def _probe(domain: str, op_type: str, options: SessionOptions) -> SessionOptions:
-    """Loads a model of one node, and returns that session's copy of `options`.
-
-    The session is never initialized, so no provider starts and nothing is saved.
-    """
-    x, y = (onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1]) for name in "xy")
-    node = onnx.helper.make_node(op_type, ["x"], ["y"], domain=domain)
-    opsets = [onnx.helper.make_opsetid(*pair) for pair in {domain: 1, "": 13}.items()]
-    graph = onnx.helper.make_graph([node], "probe", [x], [y])
-    model = onnx.helper.make_model(graph, opset_imports=opsets, ir_version=8).SerializeToString()
-    with _probing:
-        profiling = options.enable_profiling
-        options.enable_profiling = False  # or the probe would leave a profile of its own
-        try:
-            session = onnxruntime.capi._pybind_state.InferenceSession(options, model, False, False)
-        finally:
-            options.enable_profiling = profiling
-    copied = session.session_options
-    copied.enable_profiling = profiling
-    return copied

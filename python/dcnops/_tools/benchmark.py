@@ -15,10 +15,11 @@ from typing import Any
 import numpy as np
 import onnx
 
+from dcnops import _schema as schema
 from dcnops._convert import bodies
 from dcnops._convert.pipeline import Options, for_stock_runtime, rewrite
 from dcnops._errors import ModelError
-from dcnops._graph import loading, nodes, saving
+from dcnops._graph import loading, saving
 from dcnops._graph.loading import Source
 from dcnops._graph.shapes import InputShapes
 from dcnops._ort import cpu_session
@@ -162,7 +163,7 @@ class _Side:
     """One model, loaded and warm in a process that waits for its turns."""
 
     def __init__(self, stage: str, job: dict[str, Any], processes: contextlib.ExitStack) -> None:
-        deformable = [op_type for op_type in nodes.ROLES if op_type not in nodes.ACTIVATIONS]
+        deformable = [op_type for op_type in schema.ROLES if op_type not in schema.ACTIVATIONS]
         job = {**job, "plugin": stage == "converted", "deformable": deformable}
         self.stage, self.turns = stage, list[list[float]]()
         self._process = processes.enter_context(

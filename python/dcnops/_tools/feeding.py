@@ -15,7 +15,7 @@ import onnx_ir as ir
 from dcnops._convert.pipeline import open_editor
 from dcnops._errors import ModelError, named_step, summary
 from dcnops._graph.query import declared_shape, fed_inputs
-from dcnops._graph.shapes import InputShapes, bind_inputs, working_size
+from dcnops._graph.shapes import InputShapes, bind_inputs
 from dcnops._ort import cpu_session
 from dcnops._tools import images
 
@@ -69,7 +69,7 @@ def make_feeds(
         names = ", ".join(str(value.name) for value in values)
         raise ModelError(f"{inputs} names no input: use np.savez, with arrays named {names}")
     with named_step("choose the input sizes"):
-        shapes, _ = bind_inputs(graph, 1, [working_size(graph, editor.opset)])
+        shapes, _ = bind_inputs(graph, 1, [editor.shapes.working_size()])
     if unshaped := [value.name for value in values if value not in shapes]:
         raise ModelError(f"input '{unshaped[0]}' has no declared shape: give --input-shape")
     return made_up({value: shapes[value] for value in values}, inputs)

@@ -12,7 +12,7 @@ from openvino import opset13 as ops
 from dcnops._convert.pipeline import Options, for_stock_runtime, rewrite
 from dcnops._errors import ModelError, warn
 from dcnops._graph import loading, outline, saving
-from dcnops._graph.nodes import DOMAIN
+from dcnops._schema import DOMAIN
 from dcnops.openvino._extension import Unavailable, extension_path
 
 _PRECISION_KEYS = {"INFERENCE_PRECISION_HINT", "EXECUTION_MODE_HINT"}

@@ -14,12 +14,12 @@ import stat
 import subprocess
 import sys
 import threading
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import openvino as ov
 
-import dcnops
 from dcnops._errors import ModelError, summary
 from dcnops._graph import saving
 from dcnops._native.library import library_path
@@ -79,7 +79,7 @@ def _cached_or_built() -> str:
 
 def _source() -> Path:
     """The wheel's copy, or else the checkout that this package lies in."""
-    package = [Path(folder) for folder in dcnops.__path__]
+    package = [Path(folder) for folder in import_module("dcnops").__path__]
     for folder in (*(each / "source" for each in package), package[0].parents[1]):
         if (folder / "adapters/openvino").is_dir():
             return folder

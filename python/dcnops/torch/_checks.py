@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from dcnops._native import rules
-from dcnops._native.library import PRECISIONS
+from dcnops._schema import PRECISIONS
 
 from ._private import untraced
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import grid_sample
 
 from dcnops._native import rules
-from dcnops._native.rules import Window
+from dcnops._schema import Window
 
 from ._checks import sizes
 from ._private import check_as_it_runs
@@ -37,9 +37,9 @@ def deform_conv(
         offset,
         x.new_zeros(x.shape[0], 1) if mask is None else mask,
         x.new_zeros(weight.shape[0]) if bias is None else bias,
-        *window.stride,
-        *window.padding,
-        *window.dilation,
+        *window.strides,
+        *window.pads[:2],
+        *window.dilations,
         groups,
         offset_groups,
         mask is not None,
@@ -57,17 +57,12 @@ def dcn_v3(
 ) -> Tensor:
     """offset is [N,Ho,Wo,G,P,2] and mask is [N,Ho,Wo,G,P]."""
     batch, rows, columns, groups, _ = mask.shape
-    center = (window.kernel[0] // 2, window.kernel[1] // 2)
-    points = [(i, j) for j in range(window.kernel[1]) for i in range(window.kernel[0])]
-    if remove_center:
-        points.remove(center)
+    points = window.scaled_points(offset_scale, remove_center)
 
     def coordinate(axis: int, pixels: Tensor) -> Tensor:
-        half = window.reach(axis) // 2
-        steps = [point[axis] * window.dilation[axis] - half for point in points]
-        spread = torch.stack([x.new_full((), step) for step in steps])
-        origin = pixels * window.stride[axis] + (half - window.padding[axis] + 0.5)
-        return (origin + offset_scale * (spread + offset[..., 1 - axis])) / x.shape[1 + axis]
+        starts = torch.stack([x.new_full((), point[1 - axis]) for point in points])
+        origin = pixels * window.strides[axis] + (0.5 - window.pads[axis])
+        return (origin + (starts + offset_scale * offset[..., 1 - axis])) / x.shape[1 + axis]
 
     v = coordinate(0, torch.arange(rows, dtype=x.dtype, device=x.device).view(-1, 1, 1, 1))
     u = coordinate(1, torch.arange(columns, dtype=x.dtype, device=x.device).view(-1, 1, 1))

@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from dcnops._native import rules
-from dcnops._native.rules import IntOrPair, Window
+from dcnops._native.rules import IntOrPair
+from dcnops._schema import Window
 
 from . import _compute
 from ._checks import check_precision, check_tensors, on_shapes, sizes
@@ -62,10 +63,7 @@ def deform_conv2d(
     node = Node(
         "DeformableConv" if mask is None else "DCNv2",
         {
-            "kernel_shape": [*window.kernel],
-            "strides": [*window.stride],
-            "pads": [*window.padding, *window.padding],
-            "dilations": [*window.dilation],
+            **window.as_lists(),
             "group": groups,
             "offset_group": offset_groups,
             **({} if precision == "full" else {"precision": precision}),
@@ -165,12 +163,10 @@ def _aggregate(
         settings = (int(groups), float(offset_scale), bool(remove_center), bool(softmax))
         return kernel.default(x, offset, mask, flat(window), *settings)
 
-    geometry = list(zip(("kernel", "stride", "pad", "dilation"), window, strict=True))
     node = Node(
         "DCNv4" if mask is None else "DCNv3",
         {
-            **{f"{name}_h": height for name, (height, _) in geometry},
-            **{f"{name}_w": width for name, (_, width) in geometry},
+            **window.by_axis(),
             "group": int(groups),
             "group_channels": int(channels // groups),
             "offset_scale": float(offset_scale),

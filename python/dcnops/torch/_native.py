@@ -12,9 +12,9 @@ from torch import Tensor, nn
 
 from dcnops._native import operators
 from dcnops._native.library import library
-from dcnops._native.rules import Window
 from dcnops._native.threads import MAX_THREADS, on_parallel_for, on_pool
 from dcnops._native.views import Form
+from dcnops._schema import Window
 
 from ._private import is_exported, is_transformed
 
@@ -88,11 +88,12 @@ def _threads() -> Any:
 
 
 def flat(window: Window) -> list[int]:
-    return [*window.kernel, *window.stride, *window.padding, *window.dilation]
+    return [*window.kernel, *window.strides, *window.dilations, *window.pads]
 
 
-def _window(numbers: Sequence[int]) -> Window:
-    return Window(*zip(numbers[::2], numbers[1::2], strict=True))
+def _window(listed: Sequence[int]) -> Window:
+    numbers = tuple(listed)
+    return Window(numbers[:2], numbers[2:4], numbers[4:6], numbers[6:])
 
 
 def readable(tensor: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from dcnops._native.library import PRECISIONS
+from dcnops._schema import PRECISIONS
 
 from ._checks import untraced
 from ._ncnn_steps import Steps

@@ -10,14 +10,14 @@ import torch
 import torchvision
 from torch import Tensor, nn
 
-# pnnx reads TorchScript, whose tracer recent versions of PyTorch offer only under this name.
-from torch.jit._trace import trace
-
 from ._checks import untraced
 from ._modules import DeformConv2d
 from ._ncnn_layers import Layer, blobs_of, layer
 from ._ncnn_steps import Steps
 from ._node import Node
+
+# pnnx reads TorchScript, whose tracer recent versions of PyTorch offer only under this name.
+from ._private import trace
 
 _patching = threading.RLock()
 

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from dcnops._native.library import Refused
+from dcnops._schema import DOMAIN
 
 from . import _native
 from ._private import is_exported_to_onnx, untraced
 
-DOMAIN = "custom.op.dcn"
 OPSET = 1
 # TorchScript's exporter reads an attribute's type from the end of its name.
 _SUFFIXES = {int: "i", list: "i", float: "f", str: "s"}

@@ -17,6 +17,7 @@ for _name in (
     "torch._C:_set_tracing_state",
     "torch.autograd.forward_ad:_current_level",
     "torch.fx.experimental.symbolic_shapes:guard_scalar",
+    "torch.jit._trace:trace",
     "torch.library:Library._destroy",
     "torch.nn:Module._load_from_state_dict",
 ):
@@ -29,6 +30,7 @@ for _name in (
         ) from None
 
 check_as_it_runs = torch._check
+trace = torch.jit._trace.trace
 unregister = torch.library.Library._destroy
 # The value of a symbolic number. The compiled code then holds for that value alone.
 fixed = torch.fx.experimental.symbolic_shapes.guard_scalar
@@ -40,12 +42,12 @@ def untraced() -> Iterator[None]:
     if not torch.jit.is_tracing():
         yield
         return
-    trace = torch._C._get_tracing_state()
+    state = torch._C._get_tracing_state()
     torch._C._set_tracing_state(None)
     try:
         yield
     finally:
-        torch._C._set_tracing_state(trace)
+        torch._C._set_tracing_state(state)
 
 
 def is_transformed() -> bool:

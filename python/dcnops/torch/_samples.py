@@ -120,11 +120,12 @@ def _convolution(given: dict[str, Any]) -> dict[str, Any]:
     steps = given.get("stride", 1), given.get("padding", 0), given.get("dilation", 1)
     window, groups = rules.window(given["weight"], *steps), given.get("groups", 1)
     offset_groups = given.get("deform_groups") or given.get("deformable_groups", 1)
-    size = 9 + window.reach(0), 12 + window.reach(1)
+    size = 8 + window.reach(0), 11 + window.reach(1)
     return {
         "input": _noise(2, groups * offset_groups, *size),
-        "offset": 2 * _noise(2, offset_groups * window.points * 2, *window.output_size(*size)),
-        "mask": _noise(2, offset_groups * window.points, *window.output_size(*size)),
+        "offset": 2
+        * _noise(2, offset_groups * window.points * 2, *rules.output_size(window, *size)),
+        "mask": _noise(2, offset_groups * window.points, *rules.output_size(window, *size)),
         "weight": _noise(2 * groups, offset_groups, *window.kernel),
         "bias": _noise(2 * groups),
     }
@@ -133,8 +134,8 @@ def _convolution(given: dict[str, Any]) -> dict[str, Any]:
 def _aggregation(given: dict[str, Any]) -> dict[str, Any]:
     parts = ("kernel", "stride", "pad", "dilation")
     window = rules.window(*[(given[f"{part}_h"], given[f"{part}_w"]) for part in parts])
-    size = 9 + window.reach(0), 12 + window.reach(1)
-    pixels = 2, *window.output_size(*size)
+    size = 8 + window.reach(0), 11 + window.reach(1)
+    pixels = 2, *rules.output_size(window, *size)
     points = given["group"] * (window.points - given.get("remove_center", 0))
     return {
         "input": _noise(2, *size, given["group"] * given["group_channels"]),

@@ -98,14 +98,14 @@ def mmcv_modulated_conv(
 ) -> Tensor:
     """This kernel never checks the size of the offsets, and DyHead passes a larger level's."""
     window = on_shapes(rules.window, (), sizes("weight", weight, 4)[2:], stride, padding, dilation)
-    rows, columns = window.output_size(*sizes("input", input, 4)[2:])
+    rows, columns = rules.output_size(window, *sizes("input", input, 4)[2:])
 
     def as_read(name: str, tensor: Tensor) -> Tensor:
         _, channels, height, width = sizes(name, tensor, 4)
         if height < rows or width < columns or height + width == rows + columns:
             return tensor
         # The first values of each image, which is no crop. From the shape, to stay dynamic.
-        size = [window.output_extent(axis, input.shape[2 + axis]) for axis in (0, 1)]
+        size = [window.positions(axis, input.shape[2 + axis]) for axis in (0, 1)]
         first = tensor.flatten(1).narrow(1, 0, channels * size[0] * size[1])
         return first.reshape(tensor.shape[0], channels, *size)
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+from dcnops import _schema as schema
 from dcnops._convert.analysis import quantised
 from dcnops._convert.analysis.budget import Budget
 from dcnops._errors import Refusal
@@ -136,7 +137,7 @@ class NormalForm:
 
     def _plain(self, node: ir.Node, value: ir.Value) -> Step:
         op_type, inputs, settings = node.op_type, tuple(node.inputs), attributes(node)
-        if nodes.is_ours(node, nodes.SAMPLE) and settings.get("layout") != "nhwc":
+        if nodes.is_ours(node, schema.SAMPLE) and settings.get("layout") != "nhwc":
             return Step(Kind.SAMPLE, op_type, inputs, settings, node.domain)
         if (node.domain, op_type) == (MICROSOFT, "FusedMatMul"):
             return _product(op_type, inputs, settings, node.domain)
@@ -265,7 +266,7 @@ def border_of(step: Step) -> str:
     modes = [step.settings.get("mode", "linear"), step.settings.get("padding_mode", "zeros")]
     if not (modes[0].endswith("linear") and modes[1] in ("zeros", "border")):
         raise Refusal(f"its GridSample is {' with '.join(modes)} padding, as no kernel of ours is")
-    if step.op_type == nodes.SAMPLE:
+    if step.op_type == schema.SAMPLE:
         return step.settings.get("border", "zero")
     return "zero" if modes[1] == "zeros" else "clamp"
 

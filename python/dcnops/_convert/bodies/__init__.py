@@ -9,23 +9,24 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
+from dcnops import _schema as schema
 from dcnops._convert.bodies import forms, functions
 from dcnops._convert.bodies.functions import SELECTOR
 from dcnops._errors import Refusal
 from dcnops._graph import nodes
 from dcnops._graph.editor import Editor
-from dcnops._graph.nodes import DOMAIN
 from dcnops._graph.query import is_op, live_nodes, made_by, name_of, operand
+from dcnops._schema import DOMAIN
 
 _FUNCTION_IR = 8
 
 
 def of(model: onnx.ModelProto) -> list[onnx.FunctionProto]:
-    return [f for f in model.functions if f.domain == DOMAIN and f.name in nodes.ROLES]
+    return [f for f in model.functions if f.domain == DOMAIN and f.name in schema.ROLES]
 
 
 def strip(model: ir.Model) -> None:
-    for key in [key for key in model.functions if key[0] == DOMAIN and key[1] in nodes.ROLES]:
+    for key in [key for key in model.functions if key[0] == DOMAIN and key[1] in schema.ROLES]:
         del model.functions[key]
     inner = (node for function in model.functions.values() for node in function.all_nodes())
     for node in filter(nodes.is_ours, (*model.graph.all_nodes(), *inner)):

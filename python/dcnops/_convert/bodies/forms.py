@@ -3,6 +3,7 @@
 import onnx
 import onnx_ir as ir
 
+from dcnops import _schema as schema
 from dcnops._convert import standard
 from dcnops._convert.bodies import early
 from dcnops._errors import ModelError, Refusal
@@ -37,14 +38,14 @@ def _isolate(editor: Editor, node: ir.Node) -> ir.Model:
     inputs = []
     for role, value in nodes.inputs(node).items():
         shape, given = editor.shapes.shape(value), editor.shapes.dtype(value)
-        if role in nodes.INTEGER_ROLES and given is None:
+        if role in schema.INTEGER_ROLES and given is None:
             raise Refusal(f"the type of the {role} of '{name_of(node)}' is unknown")
         inputs.append(ir.val(role, given or kind, None if shape is None else ir.Shape(shape)))
-        if role not in nodes.INTEGER_ROLES:
+        if role not in schema.INTEGER_ROLES:
             inputs[-1].meta[PARAMETER] = True
     output, settings = ir.val("y", kind), list(node.attributes.values())
-    call = ir.Node(nodes.DOMAIN, node.op_type, inputs, settings, outputs=[output], name="form")
-    opsets = {"": max(editor.opset, standard.GRID_SAMPLE_OPSET), nodes.DOMAIN: 1}
+    call = ir.Node(schema.DOMAIN, node.op_type, inputs, settings, outputs=[output], name="form")
+    opsets = {"": max(editor.opset, standard.GRID_SAMPLE_OPSET), schema.DOMAIN: 1}
     return ir.Model(ir.Graph(inputs, [output], nodes=[call], opset_imports=opsets), ir_version=8)
 
 

@@ -16,7 +16,7 @@ import onnx
 from onnx import GraphProto, NodeProto, TensorProto, helper
 
 from dcnops._errors import Refusal
-from dcnops._graph.nodes import DOMAIN
+from dcnops._schema import DOMAIN
 
 SELECTOR = "form"
 

@@ -2,6 +2,7 @@
 
 import onnx_ir as ir
 
+from dcnops import _schema as schema
 from dcnops._convert.dialects import (
     activation,
     aggregation,
@@ -21,9 +22,9 @@ READERS = {
     **dict.fromkeys(aggregation.TYPES, aggregation.read),
     **dict.fromkeys(attention.TYPES, attention.read),
     **dict.fromkeys(sampling.TYPES, sampling.read),
-    **dict.fromkeys(nodes.ACTIVATIONS, activation.read),
+    **dict.fromkeys(schema.ACTIVATIONS, activation.read),
 }
-_STANDARD_SINCE = {nodes.HARD_SWISH: 14, "DeformConv": 19, nodes.SWISH: 24}
+_STANDARD_SINCE = {schema.HARD_SWISH: 14, "DeformConv": 19, schema.SWISH: 24}
 
 
 def adopt(editor: Editor, hints: Hints, standard_opset: int = 0) -> None:
@@ -47,17 +48,17 @@ def adopt(editor: Editor, hints: Hints, standard_opset: int = 0) -> None:
                 _replace(patch, node, read(node, patch, hints), site)
             except Refusal as reason:
                 # Many projects have an activation of these names, with a library that runs it.
-                namesake = node.op_type in nodes.ACTIVATIONS and not nodes.is_ours(node)
+                namesake = node.op_type in schema.ACTIVATIONS and not nodes.is_ours(node)
                 site.reason = str(reason)
                 site.blocking = not (namesake or _is_standard(node, editor.opset))
                 editor.sites.append(site)
 
 
 def is_candidate(domain: str, op_type: str, opset: int) -> bool:
-    if op_type == nodes.HARD_SWISH:  # every runtime has the standard one
+    if op_type == schema.HARD_SWISH:  # every runtime has the standard one
         return bool(domain) or opset < _STANDARD_SINCE[op_type]
-    if op_type == nodes.SAMPLE:  # too common a word to mean ours elsewhere
-        return domain == nodes.DOMAIN
+    if op_type == schema.SAMPLE:  # too common a word to mean ours elsewhere
+        return domain == schema.DOMAIN
     return op_type in READERS
 
 

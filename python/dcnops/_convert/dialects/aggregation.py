@@ -4,6 +4,7 @@ from typing import Any
 
 import onnx_ir as ir
 
+from dcnops import _schema as schema
 from dcnops._convert.dialects.reading import (
     LIMIT,
     Attributes,
@@ -17,18 +18,18 @@ from dcnops._errors import Refusal
 from dcnops._graph import nodes
 from dcnops._graph.editor import Patch
 from dcnops._graph.shapes import Shapes
-from dcnops._graph.window import Window
+from dcnops._schema import Window
 
 _CHANNELS_FIRST = "DCNv4Plugin"
 TYPES = {
-    **dict.fromkeys((nodes.DCN_V3, "TRTDCNv3"), nodes.DCN_V3),
-    **dict.fromkeys((nodes.DCN_V4, _CHANNELS_FIRST), nodes.DCN_V4),
+    **dict.fromkeys((schema.DCN_V3, "TRTDCNv3"), schema.DCN_V3),
+    **dict.fromkeys((schema.DCN_V4, _CHANNELS_FIRST), schema.DCN_V4),
 }
 
 
 def read(node: ir.Node, patch: Patch, hints: Hints) -> Reading:
     op_type = TYPES[node.op_type]
-    roles = assign(node, nodes.ROLES[op_type])
+    roles = assign(node, schema.ROLES[op_type])
     given = Attributes(node)
     window = given.window()
     settings: dict[str, Any] = {"group": given.number("group", "groups") or 1}

@@ -4,6 +4,7 @@ from typing import Any
 
 import onnx_ir as ir
 
+from dcnops import _schema as schema
 from dcnops._convert.dialects.reading import Attributes, Hints, Reading, assign, expect, ranked
 from dcnops._errors import Refusal
 from dcnops._graph import nodes
@@ -13,7 +14,7 @@ from dcnops._graph.shapes import Shapes
 
 _TENSORRT = "MultiscaleDeformableAttnPlugin_TRT"
 _BEVFORMER = ("MultiScaleDeformableAttnTRT", "MultiScaleDeformableAttnTRT2")
-TYPES = (*nodes.ATTENTIONS, "MMCVMultiScaleDeformableAttention", _TENSORRT, *_BEVFORMER)
+TYPES = (*schema.ATTENTIONS, "MMCVMultiScaleDeformableAttention", _TENSORRT, *_BEVFORMER)
 _INTEGERS = (ir.DataType.INT64, ir.DataType.INT32)
 
 
@@ -32,14 +33,14 @@ def read(node: ir.Node, patch: Patch, hints: Hints) -> Reading:
 
 
 def _read_plain(node: ir.Node, given: Attributes, shapes: Shapes) -> Reading:
-    op_type = node.op_type if node.op_type in nodes.ATTENTIONS else nodes.ATTENTION
-    settings: dict[str, Any] = {**given.flag("softmax"), **given.choice("border", *nodes.BORDERS)}
+    op_type = node.op_type if node.op_type in schema.ATTENTIONS else schema.ATTENTION
+    settings: dict[str, Any] = {**given.flag("softmax"), **given.choice("border", *schema.BORDERS)}
     if points := given.ints("points", least=0):
         settings["points"] = points
-    if op_type == nodes.ATTENTION_FROM_OFFSETS:
+    if op_type == schema.ATTENTION_FROM_OFFSETS:
         settings |= given.real("box_scale")
     given.finish()
-    roles = assign(node, nodes.ROLES[op_type])
+    roles = assign(node, schema.ROLES[op_type])
     if not nodes.is_ours(node) and len(shapes.shape(roles["level_start_index"]) or ()) > 1:
         raise Refusal(
             "it takes reference points and offsets in place of sampling locations, "
@@ -73,7 +74,7 @@ def _read_bevformer(node: ir.Node, patch: Patch) -> Reading:
     roles = {role: given[role] for role in ("x", "spatial_shapes", "weights")}
     roles["level_start_index"] = patch.cast(starts, shapes.dtype(given["spatial_shapes"]))
     roles["locations"] = patch.reshape(moved, [0, 0, 0, levels, points, 2])
-    return Reading(nodes.ATTENTION, roles, {"softmax": 1})
+    return Reading(schema.ATTENTION, roles, {"softmax": 1})
 
 
 def _check(shapes: Shapes, roles: dict[str, ir.Value], points: list[int] | None) -> None:
@@ -105,7 +106,7 @@ def _check_levels(
     shapes: Shapes, roles: dict[str, ir.Value], points: list[int] | None
 ) -> int | None:
     """Returns their number."""
-    for role in nodes.INTEGER_ROLES:
+    for role in schema.INTEGER_ROLES:
         if shapes.dtype(roles[role]) not in (None, *_INTEGERS):
             raise Refusal(f"{role} must hold int64 or int32")
     extents = ranked(shapes, roles, "spatial_shapes", 2)
@@ -114,7 +115,7 @@ def _check_levels(
     expect("level_start_index", ranked(shapes, roles, "level_start_index", 1), (levels,))
     if points and levels not in (None, len(points)):
         raise Refusal(f"attribute points must hold a number for each of {levels} levels")
-    sizes, starts = (shapes.constant(roles[role]) for role in nodes.INTEGER_ROLES)
+    sizes, starts = (shapes.constant(roles[role]) for role in schema.INTEGER_ROLES)
     tokens = ranked(shapes, roles, "x", 4)[1]
     if sizes is not None and starts is not None and tokens is not None:
         for (height, width), start in zip(sizes.tolist(), starts.tolist(), strict=True):

@@ -1,12 +1,12 @@
 """DCNv1 and DCNv2, under every name that exporters give them."""
 
-import dataclasses
 import itertools
 import json
 from typing import Any
 
 import onnx_ir as ir
 
+from dcnops import _schema as schema
 from dcnops._convert.dialects import dyhead
 from dcnops._convert.dialects.reading import (
     OPENVINO,
@@ -22,11 +22,9 @@ from dcnops._graph import nodes
 from dcnops._graph.editor import Patch
 from dcnops._graph.nodes import Shape
 from dcnops._graph.shapes import Shapes
-from dcnops._graph.window import Window
+from dcnops._schema import Window
 
-PRECISIONS = ("full", "bits16", "bits8")
-
-_V1, _V2, _PACKED = (nodes.ROLES[op_type] for op_type in nodes.CONVOLUTIONS)
+_V1, _V2, _PACKED = (schema.ROLES[op_type] for op_type in schema.CONVOLUTIONS)
 ONNX_ORDER = ("x", "weight", "offset", "bias", "mask")
 _OPENVINO = ("x", "offset", "weight", "mask")
 _PADDLE = ("x", "weight", "mask", "offset")
@@ -41,9 +39,9 @@ _TENSORRT_PRO = ("Plugin", "DCNv2_TRT", "_DCNv2")
 
 # The input orders seen under each name. Shapes decide between them.
 ORDERS = {
-    nodes.DCN_V1: (_V1, ONNX_ORDER),
-    nodes.DCN_V2: (_V2,),
-    nodes.DCN_V2_PACKED: (_PACKED,),
+    schema.DCN_V1: (_V1, ONNX_ORDER),
+    schema.DCN_V2: (_V2,),
+    schema.DCN_V2_PACKED: (_PACKED,),
     "DeformConv": (ONNX_ORDER, _V1),
     "DeformConv2d": (_V2, _V1),
     "DeformableConv2D": (_OPENVINO, _V1, ONNX_ORDER),
@@ -96,7 +94,7 @@ def read(node: ir.Node, patch: Patch, hints: Hints) -> Reading:
             roles = assign(node, order, "bias", *(("mask",) if order[-1] == "mask" else ()))
             if needs_bias and "bias" not in roles:
                 raise Refusal("attribute bias is set, but there is no bias input")
-            padded = dataclasses.replace(window, pads=pads or window.pads)
+            padded = window._replace(pads=pads or window.pads)
             reading = Reading(nodes.convolution_type(roles), roles, {**settings}, [*assumptions])
             if node.op_type in _TENSORRT_PRO and "offset_mask" in roles:
                 reading.settings["mask_logits"] = 1
@@ -149,16 +147,16 @@ def _take_settings(node: ir.Node, given: Attributes) -> dict[str, Any]:
     settings: dict[str, Any] = {"group": given.number("group", "groups") or 1}
     if groups := given.number(*_OFFSET_GROUPS, "deformable_group", "deformable_groups"):
         settings["offset_group"] = groups
-    if not nodes.is_ours(node, nodes.DCN_V1):
+    if not nodes.is_ours(node, schema.DCN_V1):
         settings |= given.flag("mask_logits")
-    return settings | given.output_stage() | given.choice("precision", *PRECISIONS)
+    return settings | given.output_stage() | given.choice("precision", *schema.PRECISIONS)
 
 
 def _default_paddings(node: ir.Node) -> list[Any]:
     if node.op_type in _TENSORRT_PRO:
         return [[1] * 4]
     onnx_spelling = _ONNX_ATTRIBUTES & set(node.attributes)
-    if (node.domain, node.op_type) == ("", nodes.DCN_V2) and not onnx_spelling:
+    if (node.domain, node.op_type) == ("", schema.DCN_V2) and not onnx_spelling:
         return [[1] * 4, [0] * 4]  # TensorRT-CenterNet's importer pads by 1
     return [[0] * 4]
 
@@ -167,11 +165,11 @@ def _complete(shapes: Shapes, reading: Reading, window: Window, out_channels: in
     """Checks the shapes against the settings, and adds the settings that follow from them."""
     roles, settings = reading.roles, reading.settings
     order = settings.get("layout", "nchw")
-    maps = {role: ranked(shapes, roles, role, 4) for role in nodes.MAP_ROLES if role in roles}
+    maps = {role: ranked(shapes, roles, role, 4) for role in schema.MAP_ROLES if role in roles}
     batch, channels, *extent = nodes.as_nchw(maps.pop("x"), order)
     weight = ranked(shapes, roles, "weight", 4)
     if not all(window.kernel):
-        window = dataclasses.replace(window, kernel=weight[2:])
+        window = window._replace(kernel=weight[2:])
     settings |= window.as_lists()
     if "mask_logits" in settings and set(maps) == {"offset"}:
         raise Refusal("mask_logits is set, but there is no mask")

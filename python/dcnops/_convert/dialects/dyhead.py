@@ -5,9 +5,8 @@ buffer with the output's strides, which is no crop, and the trained weights depe
 """
 
 from dcnops._convert.dialects.reading import Reading
-from dcnops._graph import nodes
 from dcnops._graph.editor import Patch
-from dcnops._graph.window import Window
+from dcnops._schema import Window
 
 
 def cut_to_size(patch: Patch, reading: Reading, window: Window) -> None:
@@ -33,5 +32,5 @@ def cut_to_size(patch: Patch, reading: Reading, window: Window) -> None:
         start = patch.op("Slice", patch.op("Flatten", roles[role]), [0], count, [1])
         roles[role] = patch.reshape(start, [0, depth], plane)
     reading.assumptions.append(
-        f"DyHead's offsets from a larger level, of which {nodes.DCN_V2} reads the start, as in mmcv"
+        "DyHead's offsets from a larger level, of which DCNv2 reads the start, as in mmcv"
     )

@@ -20,7 +20,7 @@ from dcnops._graph import nodes
 from dcnops._graph.editor import Patch
 from dcnops._graph.query import operands
 from dcnops._graph.shapes import Shapes
-from dcnops._graph.window import Window
+from dcnops._schema import Window
 
 
 def of(node: ir.Node, shapes: Shapes) -> int:

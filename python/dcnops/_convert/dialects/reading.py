@@ -7,22 +7,18 @@ from typing import Any
 
 import onnx_ir as ir
 
+from dcnops import _schema as schema
 from dcnops._errors import Refusal
 from dcnops._graph import nodes
-from dcnops._graph.nodes import BORDERS, Shape
+from dcnops._graph.nodes import Shape
 from dcnops._graph.query import attributes
 from dcnops._graph.shapes import Shapes
-from dcnops._graph.window import Window
+from dcnops._schema import ACTIVATION_PARAMETERS, BORDERS, Window
 
 OPENVINO = "org.openvinotoolkit"
 LIMIT = 2**24
 """The library's bound on every size."""
 
-# The parameters that each activation has.
-_ACTIVATIONS = {
-    **{"none": 0, "relu": 0, "leaky_relu": 1, "clip": 2},
-    **{"sigmoid": 0, "swish": 1, "hard_swish": 2, "mish": 0},
-}
 _PADDINGS = ("pads", "pad", "padding")
 
 
@@ -152,11 +148,11 @@ class Attributes:
         settings: dict[str, Any] = {
             **self.choice("border", *BORDERS),
             **self.choice("layout", "nchw", "nhwc"),
-            **self.choice("activation", *_ACTIVATIONS),
+            **self.choice("activation", *ACTIVATION_PARAMETERS),
         }
         activation = settings.get("activation", "none")
         for index, name in enumerate(("activation_alpha", "activation_beta")):
-            if name in self.left and index >= _ACTIVATIONS[activation]:
+            if name in self.left and index >= ACTIVATION_PARAMETERS[activation]:
                 raise Refusal(f"attribute {name} is given, but the activation has none")
             settings |= self.real(name, infinite=activation == "clip")
         return settings
@@ -178,7 +174,7 @@ def assign(node: ir.Node, order: tuple[str, ...], *optional: str) -> dict[str, i
 def require_one_type(shapes: Shapes, roles: dict[str, ir.Value]) -> None:
     """The plug-in does. Other projects' nodes are given casts."""
     data = shapes.dtype(roles["x"])
-    for role in roles.keys() - nodes.INTEGER_ROLES:
+    for role in roles.keys() - schema.INTEGER_ROLES:
         if data and (dtype := shapes.dtype(roles[role])) not in (None, data):
             raise Refusal(f"{role} holds {str(dtype).lower()}, but x holds {str(data).lower()}")
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import onnx_ir as ir
 
+from dcnops import _schema as schema
 from dcnops._convert.dialects.reading import (
     Attributes,
     Hints,
@@ -15,13 +16,12 @@ from dcnops._convert.dialects.reading import (
 )
 from dcnops._convert.standard import GRID_SAMPLE_OPSET
 from dcnops._errors import Refusal
-from dcnops._graph import nodes
 from dcnops._graph.editor import Editor, Patch
 from dcnops._graph.query import FLOATS, attributes, name_of, operands
 from dcnops._graph.shapes import Shapes
 
 _MMDEPLOY = "grid_sampler"
-TYPES = (nodes.SAMPLE, _MMDEPLOY)
+TYPES = (schema.SAMPLE, _MMDEPLOY)
 _ANY_RANK_OPSET = 20  # which also renamed the modes
 _MODES = {False: ("bilinear", "nearest", "bicubic"), True: ("linear", "nearest", "cubic")}
 _PADDINGS = ("zeros", "border", "reflection")
@@ -29,7 +29,7 @@ _PADDINGS = ("zeros", "border", "reflection")
 
 def read(node: ir.Node, patch: Patch, hints: Hints) -> Reading | Respelling:
     shapes, given = patch.editor.shapes, Attributes(node)
-    roles = assign(node, nodes.ROLES[nodes.SAMPLE])
+    roles = assign(node, schema.ROLES[schema.SAMPLE])
     settings: dict[str, Any] = given.flag("align_corners")
     if node.op_type == _MMDEPLOY:
         mode, padding = (_code(given, name) for name in ("interpolation_mode", "padding_mode"))
@@ -38,11 +38,11 @@ def read(node: ir.Node, patch: Patch, hints: Hints) -> Reading | Respelling:
             return _as_grid_sample(patch, roles, opset, mode, padding, settings)
         settings |= {"border": "clamp"} if padding else {}
     else:
-        settings |= given.choice("border", *nodes.BORDERS) | given.choice("layout", "nchw", "nhwc")
+        settings |= given.choice("border", *schema.BORDERS) | given.choice("layout", "nchw", "nhwc")
         given.finish()
     batch = ranked(shapes, roles, "x", 4)[0]
     expect("grid", ranked(shapes, roles, "grid", 4), (batch, None, None, 2))
-    return Reading(nodes.SAMPLE, roles, settings)
+    return Reading(schema.SAMPLE, roles, settings)
 
 
 def least_opset(node: ir.Node, shapes: Shapes) -> int:
@@ -58,7 +58,7 @@ def least_opset(node: ir.Node, shapes: Shapes) -> int:
 
 def match_types(editor: Editor, node: ir.Node) -> None:
     """ONNX lets a GridSample's grid have a type of its own, and ONNX Runtime does not."""
-    roles = dict(zip(nodes.ROLES[nodes.SAMPLE], operands(node), strict=False))
+    roles = dict(zip(schema.ROLES[schema.SAMPLE], operands(node), strict=False))
     types = [editor.shapes.dtype(value) for value in roles.values()]
     if len(set(types) - {None}) == 2 and types[0] in FLOATS:
         patch = Patch(editor, name_of(node))

@@ -4,6 +4,7 @@ import math
 
 import onnx_ir as ir
 
+from dcnops import _schema as schema
 from dcnops._graph import nodes
 from dcnops._graph.editor import Editor, rebuild
 from dcnops._graph.query import attributes, is_op, operand, other_operand, readers, sole_reader
@@ -17,7 +18,7 @@ _PLAIN = {"Relu": "relu", "Sigmoid": "sigmoid", "Mish": "mish", "HardSwish": "ha
 
 def fold_activation(editor: Editor, node: ir.Node) -> ir.Node | None:
     settings, value = attributes(node), node.outputs[0]
-    if node.op_type not in nodes.CONVOLUTIONS + nodes.AGGREGATIONS:
+    if node.op_type not in schema.CONVOLUTIONS + schema.AGGREGATIONS:
         return None
     users = readers(value)
     if settings.get("activation", "none") != "none" or len(users) not in (1, 2):
@@ -38,9 +39,9 @@ def fold_activation(editor: Editor, node: ir.Node) -> ir.Node | None:
 
 def _single(shapes: Shapes, node: ir.Node) -> Activation | None:
     settings = attributes(node)
-    if is_op(node, *_PLAIN) or nodes.is_ours(node, nodes.HARD_SWISH):
+    if is_op(node, *_PLAIN) or nodes.is_ours(node, schema.HARD_SWISH):
         return _PLAIN[node.op_type], (), node
-    if nodes.is_ours(node, nodes.SWISH) and "site" in node.meta:
+    if nodes.is_ours(node, schema.SWISH) and "site" in node.meta:
         return "swish", (settings.get("alpha", 1.0),), node
     if is_op(node, "LeakyRelu"):
         return "leaky_relu", (settings.get("alpha", 0.01),), node

@@ -3,6 +3,7 @@
 import numpy as np
 import onnx_ir as ir
 
+from dcnops import _schema as schema
 from dcnops._graph import nodes
 from dcnops._graph.editor import Editor, rebuild
 from dcnops._graph.query import attributes, is_op, operands, other_operand, sole_reader
@@ -14,7 +15,7 @@ ScaleAndShift = tuple[np.ndarray, np.ndarray]
 def fold_affine(editor: Editor, node: ir.Node) -> ir.Node | None:
     settings, shapes = attributes(node), editor.shapes
     reader = sole_reader(node.outputs[0])
-    if node.op_type not in nodes.CONVOLUTIONS or reader is None:
+    if node.op_type not in schema.CONVOLUTIONS or reader is None:
         return None
     roles = nodes.inputs(node)
     weight = shapes.constant(roles["weight"])

@@ -2,13 +2,14 @@
 
 import onnx_ir as ir
 
+from dcnops import _schema as schema
 from dcnops._graph import nodes
 from dcnops._graph.editor import Editor, rebuild
 from dcnops._graph.query import attributes, is_op, operands, sole_reader
 
 
 def fold_transposes(editor: Editor, node: ir.Node) -> ir.Node | None:
-    if node.op_type not in (*nodes.CONVOLUTIONS, *nodes.AGGREGATIONS, nodes.SAMPLE):
+    if node.op_type not in (*schema.CONVOLUTIONS, *schema.AGGREGATIONS, schema.SAMPLE):
         return None
     settings, roles = attributes(node), nodes.inputs(node)
     if nodes.layout(node.op_type, settings) == "nchw":
@@ -18,7 +19,7 @@ def fold_transposes(editor: Editor, node: ir.Node) -> ir.Node | None:
     after = sole_reader(node.outputs[0])
     if after is None or not _transposes(after, outward):
         return None
-    for role in roles.keys() & nodes.MAP_ROLES:
+    for role in roles.keys() & schema.MAP_ROLES:
         before = roles[role].producer()
         if before is None or not _transposes(before, inward):
             return None

@@ -2,6 +2,7 @@
 
 import onnx_ir as ir
 
+from dcnops import _schema as schema
 from dcnops._graph import nodes
 from dcnops._graph.editor import Editor, rebuild
 from dcnops._graph.query import attributes, is_op, made_by, operands, readers, sole_reader
@@ -10,7 +11,7 @@ from dcnops._graph.shapes import Shapes
 
 def fold_sigmoid(editor: Editor, node: ir.Node) -> ir.Node | None:
     settings, roles = attributes(node), nodes.inputs(node)
-    sigmoid = made_by(roles["mask"], "Sigmoid") if node.op_type == nodes.DCN_V2 else None
+    sigmoid = made_by(roles["mask"], "Sigmoid") if node.op_type == schema.DCN_V2 else None
     if sigmoid is None or settings.get("mask_logits") or sole_reader(roles["mask"]) is not node:
         return None
     roles["mask"] = operands(sigmoid)[0]
@@ -19,7 +20,7 @@ def fold_sigmoid(editor: Editor, node: ir.Node) -> ir.Node | None:
 
 def fold_packing(editor: Editor, node: ir.Node) -> ir.Node | None:
     """Offset and mask that are the consecutive parts of one tensor are passed as that tensor."""
-    if node.op_type != nodes.DCN_V2:
+    if node.op_type != schema.DCN_V2:
         return None
     settings, roles = attributes(node), nodes.inputs(node)
     axis = 3 if settings.get("layout") == "nhwc" else 1
@@ -66,7 +67,7 @@ def _span(shapes: Shapes, whole: ir.Value, part: ir.Value, axis: int) -> range |
 
 
 def fold_softmax(editor: Editor, node: ir.Node) -> ir.Node | None:
-    role = {nodes.DCN_V3: "mask", **dict.fromkeys(nodes.ATTENTIONS, "weights")}.get(node.op_type)
+    role = {schema.DCN_V3: "mask", **dict.fromkeys(schema.ATTENTIONS, "weights")}.get(node.op_type)
     settings, roles, shapes = attributes(node), nodes.inputs(node), editor.shapes
     if role is None or settings.get("softmax") or settings.get("layout") == "nchw":
         return None

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+from dcnops import _schema as schema
 from dcnops._convert.analysis import indexing, sizes, views
 from dcnops._convert.analysis.budget import Budget
 from dcnops._convert.analysis.elements import Elements
@@ -51,7 +52,7 @@ class _Parts:
 
 
 def fold_offsets(editor: Editor, node: ir.Node) -> ir.Node | None:
-    if node.op_type != nodes.ATTENTION:
+    if node.op_type != schema.ATTENTION:
         return None
     reasons = []
     try:
@@ -233,7 +234,7 @@ def _replace(editor: Editor, form: NormalForm, node: ir.Node, parts: _Parts) -> 
         )
         Proof(shapes, form.budget, old, leaves).require_equal(again)
         roles = {role: patch.folded(value) for role, value in patch.in_one_type(roles).items()}
-        new = patch.ours(nodes.ATTENTION_FROM_OFFSETS, roles, settings)
+        new = patch.ours(schema.ATTENTION_FROM_OFFSETS, roles, settings)
         patch.commit(node.outputs[0], patch.cast(new.outputs[0], shapes.dtype(node.outputs[0])))
     sizes.release(editor, replaced)
     site = new.meta["site"] = node.meta["site"]

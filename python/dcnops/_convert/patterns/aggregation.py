@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from dcnops import _schema as schema
 from dcnops._convert.analysis import views
 from dcnops._convert.analysis.elements import Elements, ranks
 from dcnops._convert.patterns import factors, window
 from dcnops._convert.patterns.match import Match
 from dcnops._convert.patterns.sums import PLACES, SampleSum, grouped
-from dcnops._graph import nodes
 
-NAME = nodes.DCN_V3
+NAME = schema.DCN_V3
 
 
 def applies(total: SampleSum) -> bool:
@@ -54,7 +54,7 @@ def matches(total: SampleSum) -> Iterator[Match]:
         settings |= {} if offsets.starts.has_centre else {"remove_center": 1}
         settings |= {} if layout == "nhwc" else {"layout": layout}
         yield Match(
-            nodes.DCN_V3,
+            schema.DCN_V3,
             inputs,
             settings,
             views.cheapest(total.form, outputs, frame, "result"),

@@ -12,8 +12,8 @@ from dcnops._convert.patterns.samplers import Unrelated
 from dcnops._convert.patterns.sums import SampleSum
 from dcnops._errors import Refusal
 from dcnops._graph.editor import Editor, Site
-from dcnops._graph.nodes import BORDERS
 from dcnops._graph.query import name_of
+from dcnops._schema import BORDERS
 
 _MOST_CHECKED = 4
 

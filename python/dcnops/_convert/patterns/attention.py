@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+from dcnops import _schema as schema
 from dcnops._convert.analysis import views
 from dcnops._convert.analysis.elements import Elements, firsts, ranks
 from dcnops._convert.analysis.lineage import Cut, Lineage
@@ -17,7 +18,6 @@ from dcnops._convert.patterns import aggregation, factors
 from dcnops._convert.patterns.match import Match
 from dcnops._convert.patterns.sums import SampleSum
 from dcnops._errors import Refusal
-from dcnops._graph import nodes
 
 NAME = "attention"
 
@@ -52,7 +52,7 @@ def matches(total: SampleSum) -> Iterator[Match]:
         parts = [variable[points] for variable in variables]
         weights = factors.as_views(form, parts, scale[points], shares, "weights")
         yield Match(
-            nodes.ATTENTION,
+            schema.ATTENTION,
             {"x": value, "locations": [locations], "weights": weights},
             {"points": counts} if is_joined else {},
             views.cheapest(form, outputs, frame(), "result"),

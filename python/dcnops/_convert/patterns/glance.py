@@ -6,7 +6,7 @@ import onnx
 
 from dcnops._convert.analysis.normal import GATHERS, MAPS, MOVES
 from dcnops._graph import loading
-from dcnops._graph.nodes import DOMAIN
+from dcnops._schema import DOMAIN
 
 _TESTS = ("Less", "LessOrEqual", "Equal", "Greater", "GreaterOrEqual")
 _CARRIERS = {*MAPS, *MOVES, "CastLike", "If"} - {*_TESTS}

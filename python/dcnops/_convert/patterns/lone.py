@@ -2,9 +2,9 @@
 
 import onnx_ir as ir
 
+from dcnops import _schema as schema
 from dcnops._convert.analysis.normal import NormalForm, border_of
 from dcnops._errors import Refusal
-from dcnops._graph import nodes
 from dcnops._graph.editor import Editor, Patch, Site
 from dcnops._graph.query import FLOATS, attributes, is_op, name_of, operands
 
@@ -25,9 +25,9 @@ def replace(editor: Editor, node: ir.Node) -> Site | None:
         return None
     settings = {"align_corners": 1} if attributes(node).get("align_corners") else {}
     patch = Patch(editor, name_of(node))
-    roles = dict(zip(nodes.ROLES[nodes.SAMPLE], values, strict=False))
+    roles = dict(zip(schema.ROLES[schema.SAMPLE], values, strict=False))
     new = patch.ours(
-        nodes.SAMPLE, roles, settings | ({} if border == "zero" else {"border": border})
+        schema.SAMPLE, roles, settings | ({} if border == "zero" else {"border": border})
     )
     patch.commit(node.outputs[0], new.outputs[0])
     editor.record(site := Site(patch.name, "GridSample"), new)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+from dcnops import _schema as schema
 from dcnops._convert.analysis import contraction, quantised
 from dcnops._convert.analysis.budget import Budget
 from dcnops._convert.analysis.lineage import Lineage
@@ -30,7 +31,7 @@ def possible_samplers(graph: ir.Graph) -> list[ir.Node]:
     found, from_data = [], set[ir.Value | None]()
     for node in graph:
         is_computed = is_op(node, *GATHERS) and operand(node, 1) in from_data
-        if is_computed or is_op(node, "GridSample") or nodes.is_ours(node, nodes.SAMPLE):
+        if is_computed or is_op(node, "GridSample") or nodes.is_ours(node, schema.SAMPLE):
             found.append(node)
         sources = operands(node)
         is_given = (v.producer() is None and not v.is_initializer() for v in sources)

@@ -12,7 +12,7 @@ from dcnops._convert.analysis.sizes import Size
 from dcnops._convert.analysis.views import Frame, View
 from dcnops._convert.patterns.sums import SampleSum
 from dcnops._errors import Refusal
-from dcnops._graph.window import Window
+from dcnops._schema import Window
 
 LAYOUTS = {"nchw": 1, "nhwc": 3}  # the axis of the channels
 _SLACK = 0.3  # pixels, for a window that was rounded to float16. The proof is far stricter.

@@ -17,7 +17,7 @@ from dcnops._convert.analysis.normal import Kind, NormalForm, between
 from dcnops._convert.proof import indices, tables
 from dcnops._convert.proof.algebra import Differs
 from dcnops._convert.proof.comparison import Comparison, Rounding
-from dcnops._convert.proof.formulas import Formulas
+from dcnops._convert.proof.layers import FormulasWithLayers
 from dcnops._graph.polynomial import Expression, exact_quotient, is_number
 from dcnops._graph.shapes import Shapes
 
@@ -35,7 +35,7 @@ class Proof:
         self, shapes: Shapes, budget: Budget, value: ir.Value, leaves: Collection[ir.Value]
     ) -> None:
         self._form, self._value = NormalForm(shapes, shapes.exact, budget), value
-        self._leaves, self._formulas = leaves, Formulas(self._form, leaves)
+        self._leaves, self._formulas = leaves, FormulasWithLayers(self._form, leaves)
 
     def require_equal(self, replacement: ir.Value) -> None:
         shape = self._form.shape(self._value)

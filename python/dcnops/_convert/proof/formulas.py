@@ -10,10 +10,9 @@ import onnx_ir as ir
 
 from dcnops._convert.analysis import contraction, indexing, quantised
 from dcnops._convert.analysis.normal import GATHERS, SCATTERS, Kind, NormalForm, Step, border_of
-from dcnops._convert.proof import indices, layers, sampling, tables
+from dcnops._convert.proof import indices, sampling, tables
 from dcnops._convert.proof.algebra import OVER, Algebra, Differs, bounds, lies_in
 from dcnops._convert.proof.indices import Index, Unaligned
-from dcnops._graph import nodes
 from dcnops._graph.polynomial import Expression, is_number, is_whole
 from dcnops._graph.query import made_by
 from dcnops._graph.sizes import at_most
@@ -101,8 +100,6 @@ class Formulas:
         return tables.separated(self.algebra.atoms, picked, 2 * self.form.rounding(value))
 
     def _generated(self, value: ir.Value, step: Step, index: Index) -> Expression | None:
-        if step.domain == nodes.DOMAIN:
-            return layers.element(self, value, index)
         if (step.domain, step.op_type) == ("", "Range"):
             start, stride = (self._scalar(step.inputs[at]) for at in (0, 2))
             return start + self.algebra.multiply(index[0], stride)

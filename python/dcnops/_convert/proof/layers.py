@@ -1,38 +1,39 @@
 """What our nodes compute, as formulas. Each also requires the shapes that its kernel does."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
+from dcnops import _schema as schema
+from dcnops._convert.analysis.normal import Step
 from dcnops._convert.proof import indices, sampling, tables
+from dcnops._convert.proof.formulas import Formulas
 from dcnops._convert.proof.indices import Index, Unaligned
 from dcnops._graph import nodes
 from dcnops._graph.polynomial import Expression
 from dcnops._graph.query import attributes
-from dcnops._graph.shape_rules import window_size
 from dcnops._graph.sizes import at_most
-from dcnops._graph.window import Window
-
-if TYPE_CHECKING:
-    from dcnops._convert.proof.formulas import Formulas
+from dcnops._schema import Window
 
 
-def element(formulas: "Formulas", value: ir.Value, index: Index) -> Expression | None:
-    """Only of a node that is proposed, since those have none of the attributes that folds add."""
-    node = value.producer()
-    if node is None or node.graph is not None:
-        return None
-    layer = _Layer(formulas, node)
-    if node.op_type == nodes.ATTENTION:
-        return layer.attention(*index)
-    place = nodes.as_nchw(index, layer.layout)
-    return layer.aggregation(*place) if node.op_type == nodes.DCN_V3 else layer.convolution(*place)
+class FormulasWithLayers(Formulas):
+    """Only of nodes that are proposed, since those have none of the attributes that folds add."""
+
+    def _generated(self, value: ir.Value, step: Step, index: Index) -> Expression | None:
+        node = value.producer()
+        if node is None or node.graph is not None or not nodes.is_ours(node):
+            return super()._generated(value, step, index)
+        layer = _Layer(self, node)
+        if node.op_type == schema.ATTENTION:
+            return layer.attention(*index)
+        compute = layer.aggregation if node.op_type == schema.DCN_V3 else layer.convolution
+        return compute(*nodes.as_nchw(index, layer.layout))
 
 
 class _Layer:
-    def __init__(self, formulas: "Formulas", node: ir.Node) -> None:
+    def __init__(self, formulas: Formulas, node: ir.Node) -> None:
         self._formulas, self._algebra = formulas, formulas.algebra
         self._roles, self._settings = nodes.inputs(node), attributes(node)
         self._window = Window.of(self._settings)
@@ -69,7 +70,7 @@ class _Layer:
         points, depth = nodes.point_count(settings), settings["group_channels"]
         self._require_maps(settings["group"] * depth, settings["group"] * points)
         group = indices.divide(self._algebra, channel, depth)[0]
-        starts = self._window.scaled_points(scale, settings.get("remove_center", 0))
+        starts = np.array(self._window.scaled_points(scale, settings.get("remove_center", 0)))
 
         def term(number: Expression) -> Expression:
             point = group * points + number
@@ -84,7 +85,7 @@ class _Layer:
 
     def attention(self, image: Any, query: Any, channel: Any) -> Expression:
         form, (batch, tokens, heads, depth) = self._formulas.form, self._shape("x")
-        extents, starts = (form.array(self._roles[role]).tolist() for role in nodes.INTEGER_ROLES)
+        extents, starts = (form.array(self._roles[role]).tolist() for role in schema.INTEGER_ROLES)
         shape = self._shape("locations")
         counts = self._settings.get("points") or [shape[4]] * shape[3]
         block = (sum(counts),) if len(shape) == 5 else (len(counts), counts[0])
@@ -116,12 +117,8 @@ class _Layer:
         return sum(map(level, extents, starts, firsts, counts))
 
     def _require_maps(self, channels: int, points: int) -> None:
-        (batch, found, *extent), window = self._shape("x"), self._window
-        sizes = self._formulas.form.trace.sizes
-        plane = [
-            window_size(sizes, size, sum(window.pads[a::2]), window.reach(a), window.strides[a])
-            for a, size in enumerate(extent)
-        ]
+        (batch, found, *extent), sizes = self._shape("x"), self._formulas.form.trace.sizes
+        plane = [self._window.positions(*pair, sizes.floor) for pair in enumerate(extent)]
         _require(found == channels and self._shape("offset") == (batch, 2 * points, *plane))
         _require("mask" not in self._roles or self._shape("mask") == (batch, points, *plane))
 
@@ -143,7 +140,7 @@ class _Layer:
         return sampling.bilinear(self._algebra, pixel, at, extent, border)
 
     def _is_map(self, role: str) -> bool:
-        return role in nodes.MAP_ROLES and "offset" in self._roles
+        return role in schema.MAP_ROLES and "offset" in self._roles
 
     def _shape(self, role: str) -> Index:
         """A map's as NCHW."""

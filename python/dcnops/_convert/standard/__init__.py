@@ -6,6 +6,7 @@ means the size of the input, that is 0 too.
 
 import onnx_ir as ir
 
+from dcnops import _schema as schema
 from dcnops._convert.standard import aggregation, attention, convolution, sampling
 from dcnops._convert.standard.activation import activate
 from dcnops._errors import ModelError, Refusal
@@ -19,15 +20,15 @@ GRID_SAMPLE_OPSET = 16
 def preferred_opset(graph: ir.Graph) -> int:
     """The lowest opset that has the best standard form of each of our nodes."""
     types = {node.op_type for node in graph.all_nodes() if nodes.is_ours(node)}
-    if types.intersection(nodes.CONVOLUTIONS):
+    if types.intersection(schema.CONVOLUTIONS):
         return convolution.DEFORM_CONV_OPSET
-    return GRID_SAMPLE_OPSET if types.difference(nodes.ACTIVATIONS) else 0
+    return GRID_SAMPLE_OPSET if types.difference(schema.ACTIVATIONS) else 0
 
 
 def require_opset(graph: ir.Graph, opset: int) -> None:
     """Call it before a change of opset, which could fail on some other node first."""
     for node in filter(nodes.is_ours, live_nodes(graph)):
-        if opset < GRID_SAMPLE_OPSET and node.op_type not in nodes.ACTIVATIONS:
+        if opset < GRID_SAMPLE_OPSET and node.op_type not in schema.ACTIVATIONS:
             raise ModelError(
                 f"'{name_of(node)}' has no standard form: "
                 f"GridSample needs opset {GRID_SAMPLE_OPSET}, not {opset}"
@@ -50,14 +51,14 @@ def _lower(patch: Patch, node: ir.Node) -> ir.Value:
     dtype = dtype or patch.editor.shapes.dtype(roles.get("weight", roles["x"]))
     if dtype is None:
         raise Refusal("its element type is unknown")
-    if node.op_type in nodes.ACTIVATIONS:
-        name = "swish" if node.op_type == nodes.SWISH else "hard_swish"
+    if node.op_type in schema.ACTIVATIONS:
+        name = "swish" if node.op_type == schema.SWISH else "hard_swish"
         return activate(patch, roles["x"], dtype, name, settings.get("alpha"))
-    if node.op_type in nodes.ATTENTIONS:
+    if node.op_type in schema.ATTENTIONS:
         return attention.lower(patch, roles, settings, dtype)
 
     channels_last = nodes.layout(node.op_type, settings) == "nhwc"
-    for role in sorted(roles.keys() & nodes.MAP_ROLES) if channels_last else ():
+    for role in sorted(roles.keys() & schema.MAP_ROLES) if channels_last else ():
         roles[role] = patch.op("Transpose", roles[role], perm=nodes.TO_NCHW)
     family = convolution if "weight" in roles else sampling if "grid" in roles else aggregation
     result = family.lower(patch, roles, settings, dtype)

@@ -2,12 +2,13 @@
 
 from typing import Any
 
+import numpy as np
 import onnx_ir as ir
 
 from dcnops._convert.standard.sampling import FLOAT, sample_window
 from dcnops._graph import nodes
 from dcnops._graph.editor import Patch
-from dcnops._graph.window import Window
+from dcnops._schema import Window
 
 
 def lower(
@@ -30,7 +31,9 @@ def lower(
     if settings.get("softmax"):
         mask = patch.op("Softmax", mask, axis=2)
     window, border = Window.of(settings), settings.get("border", "zero")
-    starts = window.scaled_points(settings["offset_scale"], settings.get("remove_center", 0))
+    starts = np.array(
+        window.scaled_points(settings["offset_scale"], settings.get("remove_center", 0))
+    )
     samples = sample_window(patch, x, offsets, starts, groups, window, border)
     total = patch.op("ReduceSum", patch.op("Mul", samples, mask), [2], keepdims=0)
     return patch.cast(patch.reshape(total, [-1], patch.sizes(x, 1), plane), dtype)

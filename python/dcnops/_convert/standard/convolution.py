@@ -8,7 +8,7 @@ import onnx_ir as ir
 from dcnops._convert.standard.sampling import FLOAT, sample_window
 from dcnops._errors import Refusal
 from dcnops._graph.editor import Patch
-from dcnops._graph.window import Window
+from dcnops._schema import Window
 
 DEFORM_CONV_OPSET = 19
 

@@ -6,7 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from dcnops._graph.editor import Patch
-from dcnops._graph.window import Window
+from dcnops._schema import Window
 
 FLOAT = ir.DataType.FLOAT
 

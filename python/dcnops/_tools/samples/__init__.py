@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import onnx
 
+from dcnops import _schema as schema
 from dcnops._convert.pipeline import open_editor
 from dcnops._graph import nodes
 from dcnops._graph.query import name_of
@@ -34,7 +35,7 @@ def trace(converted: onnx.ModelProto, feeds: cpu_session.Arrays) -> Iterator[tup
     needs = {
         node: {role: str(v.name) for role, v in nodes.inputs(node).items() if role not in _UNUSED}
         for node in filter(nodes.is_ours, open_editor(converted).graph)
-        if node.op_type not in nodes.ACTIVATIONS
+        if node.op_type not in schema.ACTIVATIONS
     }
     sizes = feeding.tensor_bytes(converted, feeds) if needs else {}
     costs = {node: sum(sizes.get(name, 0) for name in needs[node].values()) for node in needs}

@@ -1,15 +1,16 @@
 """The points that each of our nodes samples, from its inputs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
+from dcnops import _schema as schema
 from dcnops._graph import nodes
 from dcnops._graph.query import attributes
-from dcnops._graph.window import Window
+from dcnops._schema import Window
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -32,22 +33,22 @@ class Points:
 
 def points_of(node: ir.Node, arrays: Arrays) -> Points:
     settings = attributes(node)
-    if node.op_type in nodes.ATTENTIONS:
+    if node.op_type in schema.ATTENTIONS:
         return _attention(settings, arrays)
     if nodes.layout(node.op_type, settings) == "nchw":
         maps = {
             role: a.transpose(nodes.TO_NHWC)
             for role, a in arrays.items()
-            if role in nodes.MAP_ROLES
+            if role in schema.MAP_ROLES
         }
         arrays = {**arrays, **maps}
-    if node.op_type == nodes.SAMPLE:
+    if node.op_type == schema.SAMPLE:
         return _grid(settings, arrays)
     return (_convolution if "weight" in arrays else _aggregation)(settings, arrays)
 
 
 def _convolution(settings: dict[str, Any], arrays: Arrays) -> Points:
-    window = replace(Window.of(settings), kernel=arrays["weight"].shape[2:])
+    window = Window.of(settings)._replace(kernel=arrays["weight"].shape[2:])
     if (offset := arrays.get("offset")) is None:
         offset = arrays["offset_mask"][..., : arrays["offset_mask"].shape[-1] // 3 * 2]
     first = np.indices(window.kernel).reshape(2, -1).T * window.dilations
@@ -57,16 +58,13 @@ def _convolution(settings: dict[str, Any], arrays: Arrays) -> Points:
 
 def _aggregation(settings: dict[str, Any], arrays: Arrays) -> Points:
     window, scale = Window.of(settings), settings.get("offset_scale", 1.0)
-    kernel, dilation = np.array(window.kernel[::-1]), np.array(window.dilations[::-1])
-    indices = np.indices(tuple(kernel)).reshape(2, -1).T
-    if settings.get("remove_center"):
-        indices = indices[(indices != kernel // 2).any(axis=1)]
-    centre, count, groups = dilation * (kernel - 1) // 2, len(indices), settings.get("group", 1)
+    starts = np.array(window.scaled_points(scale, settings.get("remove_center", 0)))
+    count, groups = len(starts), settings.get("group", 1)
     if (offset := arrays.get("offset")) is None:
         channels = np.arange(3 * count * groups)
         offset = arrays["offset_mask"][..., channels[channels % (3 * count) < 2 * count]]
     pairs = scale * offset.reshape(*offset.shape[:3], groups * count, 2).astype(np.float32)
-    return _windows(window, arrays["x"], centre + scale * (indices * dilation - centre), pairs)
+    return _windows(window, arrays["x"], starts, pairs)
 
 
 def _windows(window: Window, x: np.ndarray, first: np.ndarray, offsets: np.ndarray) -> Points:

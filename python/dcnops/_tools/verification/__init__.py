@@ -12,10 +12,10 @@ from dcnops._convert.pipeline import Options, for_stock_runtime, open_editor, re
 from dcnops._errors import ModelError
 from dcnops._graph import loading
 from dcnops._graph.loading import Source
-from dcnops._graph.nodes import DOMAIN
 from dcnops._graph.query import declared_shape, fed_inputs
 from dcnops._graph.shapes import InputShapes, fix_inputs
 from dcnops._ort import cpu_session
+from dcnops._schema import DOMAIN
 from dcnops._tools import feeding, intermediates, samples
 from dcnops._tools.verification import narrowing, sizes
 from dcnops._tools.verification.comparison import Comparison, Side, compare

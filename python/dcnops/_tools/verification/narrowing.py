@@ -7,8 +7,8 @@ import onnx
 
 from dcnops._convert import precisions
 from dcnops._graph import loading
-from dcnops._graph.nodes import CONVOLUTIONS, DOMAIN
 from dcnops._ort import cpu_session
+from dcnops._schema import CONVOLUTIONS, DOMAIN
 from dcnops._tools import feeding, intermediates
 from dcnops._tools.verification.differences import measure
 

@@ -365,7 +365,7 @@ def opened_on(monkeypatch):
         def pretend(session, providers, *rest):
             create(session, [CPU], *rest)
             session._providers = [provider, CPU] if starts else [CPU]
-            registered = dcnops._session.options.entry(session._sess_options, "dcnops.registered")
+            registered = dcnops._ort.plugin.entry(session._sess_options, "dcnops.registered")
             handed.append((op_types(onnx.load_from_string(session._model_bytes)), bool(registered)))
 
         listed = {("", "Conv"): []} | ({("", "DeformConv"): []} if has_deform_conv else {})

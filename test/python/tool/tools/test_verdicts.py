@@ -216,7 +216,7 @@ def test_a_sessions_precision(tmp_path):
     dcnops.InferenceSession(model, options, precision="bits16", keep_full="DeformConv1")
     assert precisions(onnx.load(file)) == [None, "bits16", "bits16"]
     with dcnops.accelerate(precision="bits8"):
-        stock = dcnops._ort.cpu_session.stock_session().__base__
+        stock = dcnops._ort.private.stock_session().__base__
         assert kernels(stock, model.SerializeToString(), feeds, options)["DeformableConv"] == 3
     assert precisions(onnx.load(file)) == ["bits8"] * 3
 
