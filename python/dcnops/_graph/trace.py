@@ -289,7 +289,7 @@ class Trace:
         for name, (dtype, dims) in self._host(model.SerializeToString()).items():
             shape = tuple(size if isinstance(size, int) else sizes.get(str(size)) for size in dims)
             found[name] = _Fact(ir.DataType[dtype.upper()], shape or None)
-        return [found.get(value.name, _Fact(None, None)) for value in node.outputs]
+        return [found.get(str(value.name), _Fact(None, None)) for value in node.outputs]
 
     def _infer_if(self, node: ir.Node) -> list[_Fact]:
         if self.is_fixed(operands(node)[0]):
