@@ -12,7 +12,7 @@ import onnx
 import onnxruntime
 import pytest
 from dcnops._graph import loading, saving
-from dcnops._ort import cpu_session
+from dcnops._ort import cpu_session, private
 from onnx import helper, numpy_helper
 from onnxruntime import InferenceSession as Stock
 from onnxruntime import OrtValue, SessionOptions
@@ -359,7 +359,8 @@ def test_a_plain_model_is_neither_read_nor_given_the_plugin(tmp_path, monkeypatc
 @pytest.fixture
 def opened_on(monkeypatch):
     """Pretends to have a GPU. Gives the operators that ONNX Runtime is handed in the end."""
-    create, tables, handed = dcnops._session._create_stock, cpu_session.kernels, []
+    stock, tables, handed = private.stock_session(), cpu_session.kernels, []
+    create = stock._create_inference_session
 
     def open_on(model, provider, has_deform_conv=True, starts=True):
         def pretend(session, providers, *rest):
@@ -371,7 +372,7 @@ def opened_on(monkeypatch):
         listed = {("", "Conv"): []} | ({("", "DeformConv"): []} if has_deform_conv else {})
         monkeypatch.setattr(cpu_session, "kernels", lambda p: listed if p == CUDA else tables(p))
         monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [provider, CPU])
-        monkeypatch.setattr(dcnops._session, "_create_stock", pretend)
+        monkeypatch.setattr(stock, "_create_inference_session", pretend)
         dcnops.InferenceSession(model, providers=[(provider, {}), CPU])
         return handed[-1]
 
@@ -431,3 +432,9 @@ def test_a_session_holds_no_more_than_the_plugin_needs(tmp_path):
         return int(subprocess.check_output([sys.executable, "-c", RESIDENT, tmp_path / name, kind]))
 
     assert max(pages("a.onnx", "ours"), pages("b.onnx", "ours")) < 1.25 * pages("b.onnx", "stock")
+
+
+def test_a_runtime_without_a_private_name_is_named(monkeypatch):
+    monkeypatch.delattr(onnxruntime.capi.onnxruntime_pybind11_state, "get_all_opkernel_def")
+    with pytest.raises(dcnops.ModelError, match=r"get_all_opkernel_def, which ONNX Runtime 1\."):
+        private.kernel_definitions()
