@@ -11,6 +11,8 @@ DOMAIN = "custom.op.dcn"
 DCN_V1 = "DeformableConv"
 DCN_V2 = "DCNv2"
 DCN_V2_PACKED = "DCNv2Packed"
+DCN_V1_MODULE = "DeformableConvModule"
+DCN_V2_MODULE = "DCNv2Module"
 DCN_V3 = "DCNv3"
 DCN_V4 = "DCNv4"
 ATTENTION = "DeformableAttention"
@@ -20,10 +22,13 @@ SWISH = "Swish"
 HARD_SWISH = "HardSwish"
 
 _LEVELS = ("x", "spatial_shapes", "level_start_index")
+_MODULE = ("x", "offset_weight", "offset_bias", "weight", "bias")
 ROLES = {
     DCN_V1: ("x", "offset", "weight", "bias"),
     DCN_V2: ("x", "offset", "mask", "weight", "bias"),
     DCN_V2_PACKED: ("x", "offset_mask", "weight", "bias"),
+    DCN_V1_MODULE: _MODULE,
+    DCN_V2_MODULE: _MODULE,
     DCN_V3: ("x", "offset", "mask"),
     DCN_V4: ("x", "offset_mask"),
     ATTENTION: (*_LEVELS, "locations", "weights"),
@@ -32,7 +37,9 @@ ROLES = {
     SWISH: ("x",),
     HARD_SWISH: ("x",),
 }
-CONVOLUTIONS = (DCN_V1, DCN_V2, DCN_V2_PACKED)
+MODULES = {DCN_V1_MODULE: 2, DCN_V2_MODULE: 3}
+"""With the outputs of their offset convolution for each point."""
+CONVOLUTIONS = (DCN_V1, DCN_V2, DCN_V2_PACKED, *MODULES)
 AGGREGATIONS = (DCN_V3, DCN_V4)
 ATTENTIONS = (ATTENTION, ATTENTION_FROM_OFFSETS)
 ACTIVATIONS = (SWISH, HARD_SWISH)
@@ -142,3 +149,14 @@ class Window(NamedTuple):
             totals.append(max(self.reach(axis) - 1 - ((size or 1) - 1) % self.strides[axis], 0))
         less, more = [total // 2 for total in totals], [total - total // 2 for total in totals]
         return less + more if self.auto_pad == "SAME_UPPER" else more + less
+
+    def resolved(self, extent: Sequence[int | None]) -> "Window":
+        """With `pads` in the place of `auto_pad`, if they are known."""
+        pads = self.pads_for(extent) if all(self.kernel) else None
+        return self._replace(pads=pads, auto_pad=None) if pads else self
+
+
+def module_pays(window: Window, offset_channels: int) -> bool:
+    """Whether a module is faster than its two layers. docs/performance.md has the times."""
+    is_small = tuple(window.kernel) in ((1, 1), (3, 3)) and max(window.dilations) == 1
+    return is_small and max(window.strides) <= 2 and offset_channels <= 8192

@@ -41,8 +41,10 @@ def test_dcn_v2_and_swish(tmp_path, fused):
         nn.Conv2d(6, 4, 1),
     )
     path = to_mnn(dcnops.convert(model) if fused else model, tmp_path)
-    first = ["dcnops.DCNv2Packed"] if fused else ["dcnops.DCNv2", "dcnops.Swish"]
-    assert plugins(path) == [*first, "dcnops.DeformableConv"]
+    kinds = (
+        ["DCNv2Module", "DeformableConvModule"] if fused else ["DCNv2", "Swish", "DeformableConv"]
+    )
+    assert plugins(path) == [f"dcnops.{kind}" for kind in kinds]
     check(model, path, *FEEDS, threads=1)
     for precision in (HIGH, LOW, LOW_BF16):  # x86 stores float32 in each.
         check(model, path, *FEEDS, precision=precision)

@@ -55,7 +55,7 @@ def test_predict(tmp_path, monkeypatch):
     def our_kernels_run(file):
         np.testing.assert_allclose(predict(YOLO(file, task="detect")), expected, atol=1e-3)
         events = json.loads(Path(sessions[-1].end_profiling()).read_text())
-        return any(event.get("args", {}).get("op_name") == "DCNv2Packed" for event in events)
+        return any(event.get("args", {}).get("op_name") == "DCNv2Module" for event in events)
 
     monkeypatch.setattr(onnxruntime.InferenceSession, "__init__", start_profiling)
     assert not our_kernels_run(converted)

@@ -38,4 +38,4 @@ def test_walkthrough(tmp_path, monkeypatch):
     finally:
         dcnops.accelerate().undo()
     assert names["scores"].shape == (1, 80, 8400)
-    assert our_nodes(onnx.load("yolo-fast.onnx")) == {"DCNv2Packed": 8}
+    assert our_nodes(onnx.load("yolo-fast.onnx")) == {"DCNv2Module": 8}

@@ -40,7 +40,7 @@ def _read(case, usual):
         else random.uniform(-1, 1.5, given).astype(np.float32)
         for name, given in inputs.items()
     }
-    feeds = {k: a for k, a in arrays.items() if a.dtype == np.float32 and k not in ("W", "B")}
+    feeds = {k: a for k, a in arrays.items() if a.dtype == np.float32 and k[-1] not in "WB"}
     node = helper.make_node(case["node"], list(arrays), ["y"], domain="custom.op.dcn", **attributes)
     graph = helper.make_graph(
         [node],

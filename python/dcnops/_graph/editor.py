@@ -212,9 +212,10 @@ def rebuild(
     settings: Mapping[str, Any],
     folded: str,
     result: ir.Value | None = None,
+    op_type: str | None = None,
 ) -> ir.Node:
     """Replaces our `node` by one that also does the work called `folded`, up to `result`."""
-    op_type = nodes.convolution_type(roles) if "weight" in roles else node.op_type
+    op_type = op_type or node.op_type
     patch = Patch(editor, name_of(node))
     new = patch.ours(op_type, roles, settings)
     patch.commit(result or node.outputs[0], new.outputs[0])

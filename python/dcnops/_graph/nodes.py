@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from operator import floordiv
 from typing import Any
 
 import onnx_ir as ir
@@ -16,6 +17,7 @@ from dcnops._schema import (
     DCN_V2,
     DCN_V2_PACKED,
     DOMAIN,
+    MODULES,
     ROLES,
     SAMPLE,
     Window,
@@ -62,7 +64,11 @@ def point_count(settings: Mapping[str, Any]) -> int:
     return Window.of(settings).points - settings.get("remove_center", 0)
 
 
-def output_shape(node: ir.Node, shape_of: Callable[[ir.Value], Shape | None]) -> Shape | None:
+def output_shape(
+    node: ir.Node,
+    shape_of: Callable[[ir.Value], Shape | None],
+    divide: Callable[[Any, int], Any] = floordiv,
+) -> Shape | None:
     shapes: dict[str, Any] = {role: shape_of(value) for role, value in inputs(node).items()}
     x = shapes.get("x")
     if node.op_type in ACTIVATIONS:
@@ -73,7 +79,15 @@ def output_shape(node: ir.Node, shape_of: Callable[[ir.Value], Shape | None]) ->
     if node.op_type in ATTENTIONS:
         return (x[0], guide[1], product(x[2:]))
     order = layout(node.op_type, attributes(node))
-    batch, _, height, width = as_nchw(guide[:4], "nhwc" if node.op_type == SAMPLE else order)
+    if node.op_type in MODULES:
+        window = Window.of(attributes(node))._replace(kernel=guide[2:])
+        batch, _, *extent = as_nchw(x, order)
+        height, width = (
+            None if None in (size, *window.kernel) else window.positions(axis, size, divide)
+            for axis, size in enumerate(extent)
+        )
+    else:
+        batch, _, height, width = as_nchw(guide[:4], "nhwc" if node.op_type == SAMPLE else order)
     channels = (shapes["weight"] or (None,))[0] if "weight" in shapes else as_nchw(x, order)[1]
     return in_layout((batch, channels, height, width), order)
 

@@ -218,7 +218,8 @@ class Trace:
         sources = operands(node)
         try:
             if nodes.is_ours(node) and sources:
-                return [_Fact(self.dtype(sources[0]), nodes.output_shape(node, self.shape))]
+                shape = nodes.output_shape(node, self.shape, self.sizes.floor)
+                return [_Fact(self.dtype(sources[0]), shape)]
             if is_op(node, "If") and sources:
                 return self._infer_if(node)
             if is_op(node, "Constant") and "value" in node.attributes:

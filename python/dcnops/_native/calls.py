@@ -29,6 +29,7 @@ class Kind(NamedTuple):
 
 
 DEFORM_CONV = Kind("deform_conv", c.ConvParams, (CHANNELS_FIRST,) * 5)
+DEFORM_MODULE = DEFORM_CONV._replace(name="deform_module")
 DCN_V3 = Kind("dcn_v3", c.DcnV3Params, (CHANNELS_LAST,) * 5)
 DCN_V4 = Kind("dcn_v4", c.DcnV3Params, (CHANNELS_LAST,) * 5)
 ATTENTION = Kind("deform_attention", c.AttentionParams, (CHANNELS_LAST,) * 5, (c.NHWC,))
@@ -40,10 +41,10 @@ def run(
     kind: Kind,
     arrays: Sequence[Array],
     threads: Any,
-    filter: tuple[Array, Array] | None = None,
+    filter: Sequence[Array] = (),
     **settings: Any,
 ) -> None:
-    """`arrays` are in dcnops_call's order, and `filter` is a convolution's weight and bias.
+    """`arrays` are in dcnops_call's order, and `filter` in dcnops_pack's or a module's.
 
     `settings` are the fields of the operator's params, and its `border` and `levels` if it has any.
     """
@@ -60,7 +61,7 @@ def run(
     for index, tensor in tensors:
         tensor.data = host.address(arrays[index])
     if filter:
-        weights = packed(host, operator, *filter)
+        weights = packed(host, operator, filter)
         call.packed, call.packed_bytes = weights.address, weights.bytes
     workspace = np.empty(call.workspace_bytes, np.uint8)
     call.workspace = workspace.ctypes.data

@@ -89,11 +89,13 @@ _CREATE = (POINTER(Options), POINTER(c_void_p))
 _FALLIBLE: dict[str, tuple[Any, ...]] = {
     "create_pool": (c_int32, POINTER(c_void_p)),
     "create_deform_conv": (POINTER(ConvParams), *_CREATE),
+    "create_deform_module": (POINTER(ConvParams), *_CREATE),
     "create_dcn_v3": (POINTER(DcnV3Params), *_CREATE),
     "create_dcn_v4": (POINTER(DcnV3Params), *_CREATE),
     "create_deform_attention": (POINTER(AttentionParams), *_CREATE),
     "create_sample": (POINTER(SampleParams), *_CREATE),
     "pack": (c_void_p, c_int32, *_BYTES, *_BYTES, *_BYTES),
+    "pack_module": (c_void_p, c_int32, *_BYTES * 5),
     "plan": (c_void_p, Four, Pair, c_int32, Four, POINTER(c_size_t)),
     "run": (c_void_p, POINTER(Call)),
     "swish": (c_int32, c_void_p, *_BYTES, c_float, POINTER(Threads)),

@@ -34,6 +34,16 @@ def deform_conv(
     )
 
 
+def deform_module(
+    host: Host, arrays: Sequence[Array], output: Array, threads: Any, window: Window, **params: Any
+) -> None:
+    """`arrays` are the input, the offset convolution's weight and bias, and then the layer's."""
+    input, *filter = arrays
+    shape, tensors = tuple(filter[2].shape), (input, None, None, None, output)
+    params |= _steps(window) | {"weights_shape": shape, "groups": input.shape[1] // shape[1]}
+    calls.run(host, calls.DEFORM_MODULE, tensors, threads, filter, **params)
+
+
 def aggregate(
     host: Host, arrays: Sequence[Array], output: Array, threads: Any, window: Window, **params: Any
 ) -> None:

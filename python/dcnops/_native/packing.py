@@ -5,6 +5,7 @@ version counter. So each call compares a fingerprint of their bytes, which costs
 """
 
 import weakref
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,17 +24,18 @@ class Packed(NamedTuple):
 _cache: dict[int, dict[Any, tuple[Any, Packed]]] = {}
 
 
-def packed(host: Host, operator: Any, weight: Array, bias: Array) -> Packed:
+def packed(host: Host, operator: Any, filter: Sequence[Array]) -> Packed:
+    weight = filter[-2]
     owner = host.owner(weight)
     if (entries := _cache.get(id(owner))) is None:
         entries = _cache[id(owner)] = {}
         weakref.finalize(owner, _cache.pop, id(owner), None)
     key = operator, host.address(weight)
-    content = _fingerprint(host, weight), None if bias is None else _fingerprint(host, bias)
+    content = [None if array is None else _fingerprint(host, array) for array in filter]
     entry = entries.get(key)
     if entry is None or entry[0] != content:
         # Into new memory, since another thread may still be reading the old.
-        entry = entries[key] = content, _pack(host, operator, weight, bias)
+        entry = entries[key] = content, _pack(host, operator, filter)
     return entry[1]
 
 
@@ -42,14 +44,15 @@ def _fingerprint(host: Host, array: Array) -> tuple[Any, ...]:
     return form, library().dcnops_fingerprint(host.address(array), span(form))
 
 
-def _pack(host: Host, operator: Any, weight: Array, bias: Array) -> Packed:
-    if bias is not None and bias.dtype != weight.dtype:
-        weight, bias = host.widened(weight), host.widened(bias)
-    weight, bias = host.dense(weight), None if bias is None else host.dense(bias)
+def _pack(host: Host, operator: Any, filter: Sequence[Array]) -> Packed:
+    if len({array.dtype for array in filter if array is not None}) > 1:
+        filter = [None if array is None else host.widened(array) for array in filter]
+    filter = [None if array is None else host.dense(array) for array in filter]
     storage = np.empty(library().dcnops_packed_bytes(operator), np.uint8)
     result = Packed(storage.ctypes.data, storage.size, storage)
-    arguments = (*_bytes(host, weight), *_bytes(host, bias), result.address, result.bytes)
-    checked(library().dcnops_pack, operator, TYPES[weight.itemsize], *arguments)
+    spans = [number for array in filter for number in _bytes(host, array)]
+    pack = library().dcnops_pack if len(filter) == 2 else library().dcnops_pack_module
+    checked(pack, operator, TYPES[filter[0].itemsize], *spans, result.address, result.bytes)
     return result
 
 

@@ -56,7 +56,7 @@ def deform_conv2d(
 
     def native(*inputs: Tensor) -> Tensor:
         # torchvision's output is contiguous, and models count on it unless they were converted.
-        channels_last = _is_channels_last(input) and _is_channels_last(weight)
+        channels_last = is_channels_last(input) and is_channels_last(weight)
         settings = (flat(window), precision, channels_last)
         return torch.ops.dcnops.deform_conv2d.default(*in_order(*inputs), *settings)
 
@@ -77,7 +77,7 @@ def deform_conv2d(
     return node(*[tensor for tensor in tensors if tensor is not None])
 
 
-def _is_channels_last(tensor: Tensor) -> bool:
+def is_channels_last(tensor: Tensor) -> bool:
     """By the strides, which also tell a converted 1x1 kernel from a contiguous one."""
     return bool(tensor.stride(1) == 1 and tensor.stride(3) != 1)
 

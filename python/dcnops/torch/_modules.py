@@ -25,6 +25,7 @@ from ._functions import (
 )
 from ._older_keys import rename_in_parents_of, rename_older_keys
 from ._private import RenamesKeys, is_exported_to_onnx
+from ._whole import in_one_kernel
 
 
 class DeformConv2d(torchvision.ops.DeformConv2d):
@@ -110,9 +111,16 @@ class _SelfSteeredConv(DeformConv2d, RenamesKeys):
         self.reset_parameters()
         self.init_offset()
 
-    def _predict(self, input: Tensor) -> Tensor:
+    def forward(self, input: Tensor) -> Tensor:  # type: ignore[override]
         _expect_channels(input, "N,C,H,W", self.in_channels)
-        return self.conv_offset(input)
+        has_mask = self._values_per_point == 3
+        if (output := in_one_kernel(self, input, has_mask)) is not None:
+            return output
+        if not has_mask:
+            return super().forward(input, self.conv_offset(input))
+        points = self.conv_offset.out_channels // 3
+        offset, logits = self.conv_offset(input).split([2 * points, points], 1)
+        return super().forward(input, offset, logits.sigmoid())
 
 
 class DCNv1(_SelfSteeredConv):
@@ -121,20 +129,12 @@ class DCNv1(_SelfSteeredConv):
     _values_per_point = 2
     _has_bias_by_default = False
 
-    def forward(self, input: Tensor) -> Tensor:  # type: ignore[override]
-        return super().forward(input, self._predict(input))
-
 
 class DCNv2(_SelfSteeredConv):
     """A drop-in for nn.Conv2d, as mmcv's ModulatedDeformConv2dPack. A bias by default."""
 
     _values_per_point = 3
     _has_bias_by_default = True
-
-    def forward(self, input: Tensor) -> Tensor:  # type: ignore[override]
-        points = self.conv_offset.out_channels // 3
-        offset, logits = self._predict(input).split([2 * points, points], 1)
-        return super().forward(input, offset, logits.sigmoid())
 
 
 class _GroupedLayer(nn.Module):

@@ -14,7 +14,7 @@ from dcnops._native import operators
 from dcnops._native.library import library
 from dcnops._native.threads import MAX_THREADS, on_parallel_for, on_pool
 from dcnops._native.views import Form
-from dcnops._schema import Window
+from dcnops._schema import PRECISIONS, Window
 
 from ._private import is_exported, is_transformed
 
@@ -123,8 +123,17 @@ def _operator(
 
 
 def _conv_output(input: Tensor, offset: Tensor, _mask: Any, weight: Tensor, *rest: Any) -> Tensor:
-    shape = (input.shape[0], weight.shape[0], offset.shape[2], offset.shape[3])
-    layout = torch.channels_last if rest[-1] else torch.contiguous_format
+    return _map(input, weight, offset.shape[2:], rest[-1])
+
+
+def _module_output(input: Tensor, _made: Any, _shift: Any, weight: Tensor, *rest: Any) -> Tensor:
+    plane = [_window(rest[1]).positions(axis, input.shape[2 + axis]) for axis in range(2)]
+    return _map(input, weight, plane, rest[-1])
+
+
+def _map(input: Tensor, weight: Tensor, plane: Sequence[int], channels_last: bool) -> Tensor:
+    shape = (input.shape[0], weight.shape[0], *plane)
+    layout = torch.channels_last if channels_last else torch.contiguous_format
     return torch.empty(shape, dtype=input.dtype, device=input.device, memory_format=layout)
 
 
@@ -137,6 +146,19 @@ def _conv_output(input: Tensor, offset: Tensor, _mask: Any, weight: Tensor, *res
 def _deform_conv2d(output: Tensor, *values: Any) -> None:
     *tensors, window, precision, _ = values
     operators.deform_conv(_HOST, tensors, output, _threads(), _window(window), precision)
+
+
+@_operator(
+    "Tensor input, Tensor offset_weight, Tensor? offset_bias, Tensor weight, Tensor? bias, "
+    "int[] window, int offset_groups, bool has_mask, str precision, bool channels_last",
+    _module_output,
+    "deform_module",
+)
+def _deform_module(output: Tensor, *values: Any) -> None:
+    *tensors, window, groups, has_mask, precision, _ = values
+    params = {"offset_groups": groups, "mask_is_logits": has_mask}
+    params["precision"] = PRECISIONS.index(precision)
+    operators.deform_module(_HOST, tensors, output, _threads(), _window(window), **params)
 
 
 @_operator(

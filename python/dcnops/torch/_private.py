@@ -20,6 +20,8 @@ for _name in (
     "torch.jit._trace:trace",
     "torch.library:Library._destroy",
     "torch.nn:Module._load_from_state_dict",
+    "torch.nn.modules.module:_global_forward_hooks",
+    "torch.nn.modules.module:_global_forward_pre_hooks",
 ):
     try:
         pkgutil.resolve_name(_name)
@@ -70,6 +72,13 @@ def is_exported_to_onnx() -> bool:
 def is_called_by(package: str) -> bool:
     names = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
     return any(name.startswith(package) for name in names)
+
+
+def is_hooked(module: nn.Module) -> bool:
+    """Whether a call of it runs more than its class's `forward`."""
+    every = nn.modules.module
+    own = module._forward_hooks or module._forward_pre_hooks or "forward" in module.__dict__
+    return bool(own or every._global_forward_hooks or every._global_forward_pre_hooks)
 
 
 class RenamesKeys(nn.Module):

@@ -9,7 +9,7 @@ from tool.spellings import LAYERS, sample_levels
 
 from .subject import Subject, pick
 
-CONVOLUTIONS = {"DeformableConv", "DCNv2", "DCNv2Packed"}
+CONVOLUTIONS = {"DeformableConv", "DCNv2", "DCNv2Packed", "DeformableConvModule", "DCNv2Module"}
 ATTENTIONS = {"DeformableAttention", "DeformableAttentionFromOffsets"}
 NODES = {"convolution": CONVOLUTIONS, "dcnv3": {"DCNv3"}, "attention": ATTENTIONS}
 # Dividing by a power of two leaves constants that look as if they had been rounded.

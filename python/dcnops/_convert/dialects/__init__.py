@@ -57,7 +57,7 @@ def adopt(editor: Editor, hints: Hints, standard_opset: int = 0) -> None:
 def is_candidate(domain: str, op_type: str, opset: int) -> bool:
     if op_type == schema.HARD_SWISH:  # every runtime has the standard one
         return bool(domain) or opset < _STANDARD_SINCE[op_type]
-    if op_type == schema.SAMPLE:  # too common a word to mean ours elsewhere
+    if op_type in (schema.SAMPLE, *schema.MODULES):  # too common words to mean ours elsewhere
         return domain == schema.DOMAIN
     return op_type in READERS
 

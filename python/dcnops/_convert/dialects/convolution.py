@@ -24,7 +24,8 @@ from dcnops._graph.nodes import Shape
 from dcnops._graph.shapes import Shapes
 from dcnops._schema import Window
 
-_V1, _V2, _PACKED = (schema.ROLES[op_type] for op_type in schema.CONVOLUTIONS)
+_V1, _V2 = schema.ROLES[schema.DCN_V1], schema.ROLES[schema.DCN_V2]
+_PACKED = schema.ROLES[schema.DCN_V2_PACKED]
 ONNX_ORDER = ("x", "weight", "offset", "bias", "mask")
 _OPENVINO = ("x", "offset", "weight", "mask")
 _PADDLE = ("x", "weight", "mask", "offset")
@@ -42,6 +43,7 @@ ORDERS = {
     schema.DCN_V1: (_V1, ONNX_ORDER),
     schema.DCN_V2: (_V2,),
     schema.DCN_V2_PACKED: (_PACKED,),
+    **{op_type: (schema.ROLES[op_type],) for op_type in schema.MODULES},
     "DeformConv": (ONNX_ORDER, _V1),
     "DeformConv2d": (_V2, _V1),
     "DeformableConv2D": (_OPENVINO, _V1, ONNX_ORDER),
@@ -95,7 +97,8 @@ def read(node: ir.Node, patch: Patch, hints: Hints) -> Reading:
             if needs_bias and "bias" not in roles:
                 raise Refusal("attribute bias is set, but there is no bias input")
             padded = window._replace(pads=pads or window.pads)
-            reading = Reading(nodes.convolution_type(roles), roles, {**settings}, [*assumptions])
+            op_type = node.op_type if "offset_weight" in roles else nodes.convolution_type(roles)
+            reading = Reading(op_type, roles, {**settings}, [*assumptions])
             if node.op_type in _TENSORRT_PRO and "offset_mask" in roles:
                 reading.settings["mask_logits"] = 1
             if node.op_type in _MMCV_V2:
@@ -147,7 +150,7 @@ def _take_settings(node: ir.Node, given: Attributes) -> dict[str, Any]:
     settings: dict[str, Any] = {"group": given.number("group", "groups") or 1}
     if groups := given.number(*_OFFSET_GROUPS, "deformable_group", "deformable_groups"):
         settings["offset_group"] = groups
-    if not nodes.is_ours(node, schema.DCN_V1):
+    if not nodes.is_ours(node, schema.DCN_V1, *schema.MODULES):
         settings |= given.flag("mask_logits")
     return settings | given.output_stage() | given.choice("precision", *schema.PRECISIONS)
 
@@ -179,11 +182,26 @@ def _complete(shapes: Shapes, reading: Reading, window: Window, out_channels: in
     for role, shape in maps.items():
         if (count := per_group[role]) and (depth := nodes.as_nchw(shape, order)[1]):
             settings.setdefault("offset_group", max(depth // count, 1))
+    if reading.op_type in schema.MODULES:
+        _complete_module(shapes, reading, channels, window)
     check_weights(shapes, roles, settings, channels, weight, out_channels)
     groups, size = settings.get("offset_group"), window.output(extent)
     for role, shape in maps.items():
         depth = groups and per_group[role] and groups * per_group[role]
         expect(role, shape, nodes.in_layout((batch, depth, *size), order))
+
+
+def _complete_module(
+    shapes: Shapes, reading: Reading, channels: int | None, window: Window
+) -> None:
+    roles, settings = reading.roles, reading.settings
+    weight = ranked(shapes, roles, "offset_weight", 4)
+    count = nodes.product((schema.MODULES[reading.op_type], *window.kernel))
+    if count and weight[0]:
+        settings.setdefault("offset_group", max(weight[0] // count, 1))
+    depth = nodes.product((count, settings.get("offset_group")))
+    expect("offset_weight", weight, (depth, channels, *window.kernel))
+    expect("offset_bias", ranked(shapes, roles, "offset_bias", 1), (depth,))
 
 
 def _choose(node: ir.Node, shapes: Shapes, readings: list[Reading]) -> Reading:

@@ -4,6 +4,7 @@ from dcnops._convert.folds.activation import fold_activation
 from dcnops._convert.folds.affine import fold_affine
 from dcnops._convert.folds.layout import fold_transposes
 from dcnops._convert.folds.mask import fold_packing, fold_sigmoid, fold_softmax
+from dcnops._convert.folds.module import fold_offset_convolution
 from dcnops._convert.folds.offsets import fold_offsets
 from dcnops._graph import nodes
 from dcnops._graph.editor import Editor
@@ -14,6 +15,7 @@ _FOLDS = (
     fold_transposes,
     fold_sigmoid,
     fold_packing,
+    fold_offset_convolution,
     fold_offsets,
     fold_softmax,
     fold_affine,

@@ -40,7 +40,8 @@ def fold_packing(editor: Editor, node: ir.Node) -> ir.Node | None:
         end = span.stop
     if span is None or end != 3 * len(span) or end != _size(editor.shapes, packed, axis):
         return None
-    return rebuild(editor, node, roles | {"offset_mask": packed}, settings, "Split")
+    roles["offset_mask"] = packed
+    return rebuild(editor, node, roles, settings, "Split", op_type=schema.DCN_V2_PACKED)
 
 
 def _size(shapes: Shapes, value: ir.Value, axis: int) -> int | None:

@@ -7,7 +7,7 @@ means the size of the input, that is 0 too.
 import onnx_ir as ir
 
 from dcnops import _schema as schema
-from dcnops._convert.standard import aggregation, attention, convolution, sampling
+from dcnops._convert.standard import aggregation, attention, convolution, module, sampling
 from dcnops._convert.standard.activation import activate
 from dcnops._errors import ModelError, Refusal
 from dcnops._graph import nodes
@@ -36,6 +36,7 @@ def require_opset(graph: ir.Graph, opset: int) -> None:
 
 
 def lower(editor: Editor) -> None:
+    module.split(editor)
     ours = list(filter(nodes.is_ours, live_nodes(editor.graph)))
     for node in (node for node in ours if node.graph is not None):
         patch = Patch(editor, name_of(node))

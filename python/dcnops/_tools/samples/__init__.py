@@ -7,7 +7,8 @@ import numpy as np
 import onnx
 
 from dcnops import _schema as schema
-from dcnops._convert.pipeline import open_editor
+from dcnops._convert.pipeline import close_editor, open_editor
+from dcnops._convert.standard import module
 from dcnops._graph import nodes
 from dcnops._graph.query import name_of
 from dcnops._ort import cpu_session
@@ -32,6 +33,8 @@ class Sampling:
 
 def trace(converted: onnx.ModelProto, feeds: cpu_session.Arrays) -> Iterator[tuple[str, Points]]:
     """The points of each of our sampling nodes in the main graph, by its name."""
+    module.split(editor := open_editor(converted))  # so that the offsets exist as a tensor
+    converted = close_editor(editor) if editor.changed else converted
     needs = {
         node: {role: str(v.name) for role, v in nodes.inputs(node).items() if role not in _UNUSED}
         for node in filter(nodes.is_ours, open_editor(converted).graph)

@@ -21,7 +21,7 @@ def two_layers(opset=19, dtype=np.float32):
     g = Graph(opset, dtype)
     x = g.input("x", g.noise(1, 4, 8, 9), ["n", 4, "h", "w"])
     for size in (3, 1):
-        offset = g.Conv(x, g.noise(2 * size**2, 4, 1, 1, scale=0.3))
+        offset = g.Conv(g.Neg(x), g.noise(2 * size**2, 4, 1, 1, scale=0.3))
         weight = g.noise(4, 4, size, size, scale=0.3)
         x = g.DeformConv(x, weight, offset, pads=[size // 2] * 4)
     model = g.model(g.Conv(x, g.noise(3, 4, 1, 1)))
@@ -119,7 +119,7 @@ def test_each_node_gets_its_own_form(opset, half, optimize):
         x = g.Cast(x, to=10 if index == half else 1)
         guide = g.noise(2 * size**2 * groups, channels, 1, 1, scale=0.3)
         weights = [g.noise(channels + 4, channels, size, size, scale=0.1), g.noise(channels + 4)]
-        inputs = [x, g.Conv(x, guide, strides=[stride] * 2), *weights[: 1 + index % 2]]
+        inputs = [x, g.Conv(g.Neg(x), guide, strides=[stride] * 2), *weights[: 1 + index % 2]]
         x = g.node("MMCVDeformConv2d", inputs, {"padding": size // 2, "stride": stride}, "mmcv")
     converted = convert(g.model(x))
     assert sorted(settings(node)["form"] for node in our_nodes(converted)) == [0, 1, 2, 3]

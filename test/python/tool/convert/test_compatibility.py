@@ -14,7 +14,7 @@ import pytest
 from ..building import assert_close, convert, run
 
 FOLDER = Path(__file__).parents[1] / "converted"
-WITH_BODIES = ["forms_opset11", "forms_opset19"]
+WITH_BODIES = ["forms_opset11", "forms_opset19", "modules"]
 NAMES = [
     "attention",
     "attention_from_offsets",

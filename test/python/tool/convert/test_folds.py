@@ -149,7 +149,7 @@ def test_the_mask_prologue_folds(cut):
     model = (g := Graph()).model(block(g, cut)[0])
     feeds = {"x": g.noise(3, 12, 10, 5)}
     converted = assert_computes(model, feeds, run(model, feeds))
-    assert op_types(converted) == {"Conv": 1, "DCNv2Packed": 1}
+    assert op_types(converted) == {"DCNv2Module": 1}
 
 
 @pytest.mark.parametrize(

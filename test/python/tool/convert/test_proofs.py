@@ -87,7 +87,8 @@ def padded(g, x):
 )
 def test_what_depends_on_the_size_stays_beside_the_node(layer):
     g = Graph(17)
-    assert [site.becomes for site in becomes(g, layer(g, image(g)))] == ["DeformableConv"]
+    (site,) = becomes(g, layer(g, image(g)))
+    assert site.becomes in ("DeformableConv", "DeformableConvModule")
 
 
 @pytest.mark.parametrize(
@@ -145,7 +146,7 @@ def test_the_proof_needs_no_tensor_of_the_model_s_size():
     converted = dcnops.convert(model, target="plugin")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert op_types(converted)["DeformableConv"] == len(our_nodes(converted)) == 1
+    assert op_types(converted)["DeformableConvModule"] == len(our_nodes(converted)) == 1
     assert peak < 100e6  # the input has 2,700 MB
 
 

@@ -34,4 +34,4 @@ def test_accelerate(layers):
     with dcnops.accelerate():
         for source in (model, convert(model)):
             called = kernels(onnxruntime.InferenceSession, source.SerializeToString(), feeds)
-            assert called["DeformableConv"] == 3
+            assert (called["DeformableConv"], called["DeformableConvModule"]) == (2, 1)
