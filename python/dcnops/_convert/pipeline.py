@@ -2,23 +2,33 @@
 
 import contextlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import onnx
 import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass, RemoveUnusedOpsetsPass
 
-from dcnops._convert import bodies, dialects, folds, patterns, precisions, standard, validation
+from dcnops._convert import (
+    bodies,
+    dialects,
+    folds,
+    patterns,
+    precisions,
+    standard,
+    static,
+    validation,
+)
 from dcnops._convert.dialects.reading import Hints
 from dcnops._convert.opset import OLDEST, change_opset
 from dcnops._convert.patterns import glance
 from dcnops._convert.standard.convolution import DEFORM_CONV_OPSET
+from dcnops._convert.standard.sampling import GRID_SAMPLE_OPSET
 from dcnops._errors import ModelError, UsageError, named_step, plain, summary, warn
 from dcnops._graph import loading, outline, skeleton
 from dcnops._graph.editor import Editor, Site
 from dcnops._graph.loading import Source
 from dcnops._graph.nodes import is_ours
-from dcnops._graph.query import declared_shape
+from dcnops._graph.query import declared_shape, is_op
 from dcnops._graph.shapes import InputShapes, fix_inputs
 from dcnops._graph.supplied_weights import OWN_WEIGHTS, Weights
 from dcnops._ort import coverage, cpu_session
@@ -42,7 +52,7 @@ class Options:
     keep_full: Sequence[str] = ()
 
     for_other_tools: bool = True
-    """Whether to declare our nodes' outputs, and to raise the opset for their bodies."""
+    """Whether to declare outputs, raise the opset for bodies, and fold a static model."""
     fuse: bool = True
     """Whether graphs of standard operators become our nodes."""
     keep_standard_nodes: bool = False
@@ -166,10 +176,11 @@ def for_stock_runtime(
     has_deform_conv: Callable[[], bool] = lambda: ("", "DeformConv") in cpu_session.cpu_kernels(),
 ) -> Conversion:
     """The model in the standard operators that an engine has, by default ONNX Runtime."""
-    conversion = rewrite(model, Options("standard"))
+    options = Options("standard", for_other_tools=False)
+    conversion = rewrite(model, options)
     needed = any(node.op_type == "DeformConv" for node in loading.nodes(conversion.model))
     if needed and not has_deform_conv():
-        return rewrite(model, Options("standard", opset=DEFORM_CONV_OPSET - 1))
+        return rewrite(model, replace(options, opset=DEFORM_CONV_OPSET - 1))
     return conversion
 
 
@@ -204,17 +215,22 @@ class _Job:
 def _passes(options: Options) -> list[Callable[[_Job], None]]:
     ours, bodied = options.target != "standard", options.target == "dcnops"
     has_deform_conv = (options.opset or DEFORM_CONV_OPSET) >= DEFORM_CONV_OPSET
+    has_grid_sample = (options.opset or GRID_SAMPLE_OPSET) >= GRID_SAMPLE_OPSET
+    for_compilers = not ours and options.for_other_tools
     wanted = {
         _hide_supplied_weights: options.supplied is not OWN_WEIGHTS,
         _reveal_shapes: ours,
         _adopt_dialects: True,
         _fuse_patterns: ours and options.fuse,
         _fuse_gathers: not ours and has_deform_conv,
-        _fold_neighbours: ours,
+        _fuse_grid_samples: not ours and not has_grid_sample,
+        _fold_neighbours: ours or not has_grid_sample,
         _restore_supplied_weights: options.supplied is not OWN_WEIGHTS,
         _set_opset: ours and options.opset,
         _raise_opset_for_bodies: bodied and options.for_other_tools,
+        _fold_sizes: for_compilers,
         _lower_to_standard: not ours,
+        _make_static: for_compilers,
         _set_precision: ours,
         _declare_our_outputs: ours and options.for_other_tools,
         _attach_bodies: bodied,
@@ -249,6 +265,12 @@ def _fuse_gathers(job: _Job) -> None:
     patterns.fuse_gathers(job.editor)
 
 
+def _fuse_grid_samples(job: _Job) -> None:
+    """Below their opset, they go down as our nodes do."""
+    if any(is_op(node, "GridSample") for node in job.editor.graph.all_nodes()):
+        patterns.fuse(job.editor)
+
+
 def _fold_neighbours(job: _Job) -> None:
     folds.fold(job.editor)
 
@@ -270,11 +292,23 @@ def _raise_opset_for_bodies(job: _Job) -> None:
             job.editor = _at_opset(twin, OLDEST)
 
 
+def _fold_sizes(job: _Job) -> None:
+    """What is folded need not go down to the new opset."""
+    if not static.open_inputs(job.editor.graph):
+        static.fold(job.editor)
+
+
+def _make_static(job: _Job) -> None:
+    _fold_sizes(job)
+    unknown = [] if static.open_inputs(job.editor.graph) else static.declare(job.editor)
+    shapes = job.options.input_shapes
+    if shapes and not any(size is None for shape in shapes.values() for size in shape):
+        static.require(job.editor, unknown)
+
+
 def _lower_to_standard(job: _Job) -> None:
-    graph, opset = job.editor.graph, job.options.opset
-    if opset is not None:
-        standard.require_opset(graph, opset)
-    job.move_to(opset or max(job.editor.opset, standard.preferred_opset(graph)))
+    preferred = max(job.editor.opset, standard.preferred_opset(job.editor.graph))
+    job.move_to(job.options.opset or preferred)
     standard.lower(job.editor)
 
 

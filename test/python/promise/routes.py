@@ -2,11 +2,12 @@
 
 import json
 import tempfile
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
 import dcnops
-from tool.building import our_nodes
+from tool.building import op_types, our_nodes
 
 from .reference import run
 from .subject import open_session, pick, session_options
@@ -15,11 +16,34 @@ OPSETS = range(11, 24)
 
 
 @dataclass
+class _StaticFiles:
+    """Runs as a session does. No size can be fixed at 0, so `dynamic` takes empty inputs."""
+
+    model: object
+    route: "Route"
+    dynamic: object
+
+    def run(self, names, feeds):
+        defaults = {tensor.name for tensor in self.model.graph.initializer}
+        shapes = {name: array.shape for name, array in feeds.items() if name not in defaults}
+        if not all(map(all, shapes.values())):
+            return self.dynamic.run(names, feeds)
+        options = {"target": "standard", "opset": self.route.opset, "input_shapes": shapes}
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # the dynamic file has given them
+            result = dcnops.convert(self.model, **options)
+        assert not op_types(result).keys() & {"Shape", "Range", "ConstantOfShape"}
+        return open_session(result, session_options(self.route.optimise)).run(names, feeds)
+
+
+@dataclass
 class Route:
     name: str
     """session, file, plugin, standard, or lowered: to the plug-in's nodes, and then standard."""
     opset: int | None
     optimise: bool
+    is_static: bool = False
+    """Whether each trial gets a file of its own sizes."""
 
     @classmethod
     def draw(cls, random, changes_opset):
@@ -28,10 +52,15 @@ class Route:
         else:
             name = pick(random, *["session", "file", "file"] * 3, "lowered", "lowered", "standard")
         has_opset = name != "session" and random.random() < (0.85 if changes_opset else 0.25)
-        return cls(name, pick(random, *OPSETS) if has_opset else None, random.random() < 0.25)
+        opset, optimise = pick(random, *OPSETS) if has_opset else None, random.random() < 0.25
+        if changes_opset or name not in ("standard", "lowered"):
+            return cls(name, opset, optimise)
+        own = random.spawn(1)[0]  # so that a seed's graph does not depend on these
+        return cls(name, opset or pick(own, None, 11, 12, 13, 16), optimise, own.random() < 0.4)
 
     def __str__(self):
-        return self.name + f" opset={self.opset}" * bool(self.opset) + " optimised" * self.optimise
+        remarks = " optimised" * self.optimise + " static" * self.is_static
+        return self.name + f" opset={self.opset}" * bool(self.opset) + remarks
 
     def open(self, model, feeds):
         """A function that opens each host's session, and the types of our nodes if they show."""
@@ -47,6 +76,8 @@ class Route:
             ),
             "stock": lambda: open_session(result, session_options(self.optimise)),
         }
+        if self.is_static:
+            hosts["static"] = lambda: _StaticFiles(model, self, hosts["stock"]())
         if target != "dcnops":
             del hosts["stock" if target == "plugin" else "plug-in"]
         nodes = our_nodes(model if self.name == "lowered" else result)

@@ -2,10 +2,11 @@
 
 import onnx
 import onnx_ir as ir
+from onnx_ir.passes.common import CommonSubexpressionEliminationPass, DeduplicateInitializersPass
 
 from dcnops import _schema as schema
 from dcnops._convert import standard
-from dcnops._convert.bodies import early
+from dcnops._convert.opset import OLDEST
 from dcnops._errors import ModelError, Refusal
 from dcnops._graph import nodes
 from dcnops._graph.editor import PARAMETER, Editor
@@ -24,7 +25,7 @@ def lower(editor: Editor, callers: list[ir.Node]) -> tuple[list[onnx.GraphProto]
     for node in callers:
         alone = _isolate(editor, node)
         if (key := ir.serde.serialize_model(alone).SerializeToString()) not in known:
-            if (form := _lower(alone, editor.opset, name_of(node))) not in distinct:
+            if (form := _lower(alone, name_of(node))) not in distinct:
                 distinct.append(form)
             known[key] = distinct.index(form)
         choices.append(known[key])
@@ -45,19 +46,18 @@ def _isolate(editor: Editor, node: ir.Node) -> ir.Model:
             inputs[-1].meta[PARAMETER] = True
     output, settings = ir.val("y", kind), list(node.attributes.values())
     call = ir.Node(schema.DOMAIN, node.op_type, inputs, settings, outputs=[output], name="form")
-    opsets = {"": max(editor.opset, standard.GRID_SAMPLE_OPSET), schema.DOMAIN: 1}
+    # ONNX Runtime reads a body at the opset of the model, whatever its function declares.
+    opsets = {"": max(editor.opset, OLDEST), schema.DOMAIN: 1}
     return ir.Model(ir.Graph(inputs, [output], nodes=[call], opset_imports=opsets), ir_version=8)
 
 
-def _lower(alone: ir.Model, opset: int, name: str) -> onnx.GraphProto:
-    """ONNX Runtime reads a body at the opset of the model, whatever its function declares."""
-    editor = Editor(alone)
+def _lower(alone: ir.Model, name: str) -> onnx.GraphProto:
     try:
-        standard.lower(editor)
+        standard.lower(Editor(alone))
     except ModelError as error:
         raise Refusal(str(error).replace("'form'", f"'{name}'")) from None
-    if opset < editor.opset:
-        early.step_down(editor, opset)
+    DeduplicateInitializersPass()(alone)
+    CommonSubexpressionEliminationPass()(alone)
     graph = ir.serde.serialize_graph(alone.graph)
     form = onnx.GraphProto(input=graph.input, output=graph.output)
     for value in (*form.input, *form.output):

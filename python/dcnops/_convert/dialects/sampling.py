@@ -14,7 +14,7 @@ from dcnops._convert.dialects.reading import (
     expect,
     ranked,
 )
-from dcnops._convert.standard import GRID_SAMPLE_OPSET
+from dcnops._convert.standard.sampling import GRID_SAMPLE_OPSET
 from dcnops._errors import Refusal
 from dcnops._graph.editor import Editor, Patch
 from dcnops._graph.query import FLOATS, attributes, name_of, operands

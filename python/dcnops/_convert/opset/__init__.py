@@ -1,6 +1,5 @@
 """Moves a model to another opset: onnx's converter, and the steps down that it lacks."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -8,15 +7,17 @@ import onnx
 import onnx_ir as ir
 
 from dcnops._convert.opset import obstacles
+from dcnops._convert.opset.expansion import expand
 from dcnops._convert.opset.respelling import READY, respell
 from dcnops._errors import ModelError, Refusal, summary
 from dcnops._graph import loading
 from dcnops._graph.editor import Editor, Patch
-from dcnops._graph.query import attributes, is_op, live_nodes, name_of, operand, operands
+from dcnops._graph.query import attributes, live_nodes, name_of, operand, operands
 
 OLDEST = 11
 _GRID_SAMPLE_MODES = {"linear": "bilinear", "cubic": "bicubic"}
-_RESIZE_DEFAULTS = {"antialias": 0, "keep_aspect_ratio_policy": "stretch"}
+# Their later versions add only types and attributes, which are checked for every node.
+_WIDENED = ("BatchNormalization", "GatherND", "Identity", "Pow", "Shape")
 
 
 def least_ir_version(opset: int) -> int:
@@ -25,15 +26,18 @@ def least_ir_version(opset: int) -> int:
 
 
 def change_opset(editor: Editor, opset: int) -> ir.Model:
-    # Last to first, so that what a node reads is still of the model's opset, and can be traced.
-    for node in reversed(list(live_nodes(editor.graph))):
-        if node.graph is None or node.domain:
-            continue
-        try:
-            _prepare(editor, node, opset)
-        except Refusal as reason:
-            culprit = f"{node.op_type} '{name_of(node)}' {reason}"
-            raise ModelError(f"cannot go from opset {editor.opset} to {opset}: {culprit}") from None
+    for step in (expand, _prepare):
+        # Last to first, so that what a node reads is still of the model's opset, and can be traced.
+        for node in reversed(list(live_nodes(editor.graph))):
+            if node.graph is None or node.domain:
+                continue
+            try:
+                step(editor, node, opset)
+            except Refusal as reason:
+                cause = f"{node.op_type} '{name_of(node)}' {reason}"
+                raise ModelError(
+                    f"cannot go from opset {editor.opset} to {opset}: {cause}"
+                ) from None
     editor.model.opset_imports[READY] = 1
     try:
         proto = onnx.version_converter.convert_version(
@@ -58,11 +62,7 @@ def _prepare(editor: Editor, node: ir.Node, opset: int) -> None:
     """Does for a standard node what the converter would get wrong, or cannot do."""
     obstacles.check_meaning(editor, node, opset)
     obstacles.check_types(editor, node, opset)
-    if respell(editor, node, opset):
-        return
-    if is_op(node, "Gelu") and opset < 20:
-        _expand_gelu(editor, node)
-    elif _step_down(editor, node, opset):
+    if not respell(editor, node, opset) and _step_down(editor, node, opset):
         node.domain = READY
 
 
@@ -114,20 +114,33 @@ def _step_down(editor: Editor, node: ir.Node, opset: int) -> bool:
         return True
     if node.op_type == "Split" and opset < min(editor.opset, 18):
         return _step_down_split(editor, node, opset)
-    if not (13 <= opset < min(editor.opset, 19) and editor.opset >= 18):
+    if opset >= editor.opset:
         return False
-    if node.op_type == "Pad":
-        return len(node.inputs) < 4 and settings.get("mode") != "wrap"
-    if node.op_type == "Resize":
-        newer = "axes" in settings or "half_pixel_symmetric" in settings.values()
-        if newer or any(
-            settings.get(name, same) != same for name, same in _RESIZE_DEFAULTS.items()
-        ):
-            return False
-        for name in _RESIZE_DEFAULTS:
-            node.attributes.pop(name, None)
+    if node.op_type == "Reshape" and opset < 14 and settings.get("allowzero"):
+        target = editor.shapes.constant(node.inputs[1])
+        if target is None or not target.all():
+            raise Refusal("may have a size of 0, which takes opset 14: give --input-shape")
+        del node.attributes["allowzero"]
+    if node.op_type in ("QuantizeLinear", "DequantizeLinear") and opset < 13:
+        if editor.shapes.shape(operands(node)[1]) not in ((), (1,)):
+            raise Refusal("has a scale for each channel, which takes opset 13")
+        node.attributes.pop("axis", None)
         return True
-    return False
+    if node.op_type == "Pad" and opset < 19:
+        return len(node.inputs) < 4 and settings.get("mode") != "wrap"
+    if node.op_type == "Resize" and opset < 19:
+        return "half_pixel_symmetric" not in settings.values() and _fill_resize(editor, node, opset)
+    return node.op_type in _WIDENED or (node.op_type == "Constant" and opset < 12)
+
+
+def _fill_resize(editor: Editor, node: ir.Node, opset: int) -> bool:
+    """Before opset 13, the region and the scales are empty where they are not used."""
+    for index in (1, 2):
+        if opset < 13 and operand(node, index) is None and node.graph is not None:
+            empty = Patch(editor, name_of(node)).constant(np.zeros(0, np.float32))
+            node.graph.register_initializer(empty)
+            node.replace_input_with(index, empty)
+    return True
 
 
 def _step_down_split(editor: Editor, node: ir.Node, opset: int) -> bool:
@@ -145,22 +158,3 @@ def _step_down_split(editor: Editor, node: ir.Node, opset: int) -> bool:
     node.attributes.pop("num_outputs", None)
     node.resize_inputs(1)
     return True
-
-
-def _expand_gelu(editor: Editor, node: ir.Node) -> None:
-    patch, x = Patch(editor, name_of(node)), operands(node)[0]
-    dtype = editor.shapes.dtype(x) or editor.shapes.dtype(node.outputs[0])
-    if dtype is None:
-        return
-
-    def scalar(number: float) -> np.ndarray:
-        return np.array(number, dtype.numpy())
-
-    if attributes(node).get("approximate") == "tanh":
-        cubic = patch.op("Mul", patch.op("Pow", x, scalar(3)), scalar(0.044715))
-        inner = patch.op("Mul", patch.op("Add", x, cubic), scalar(math.sqrt(2 / math.pi)))
-        curve = patch.op("Tanh", inner)
-    else:
-        curve = patch.op("Erf", patch.op("Div", x, scalar(math.sqrt(2))))
-    doubled = patch.op("Mul", x, patch.op("Add", curve, scalar(1)))
-    patch.commit(node.outputs[0], patch.op("Mul", doubled, scalar(0.5)))

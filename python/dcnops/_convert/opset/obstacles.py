@@ -28,6 +28,8 @@ def check_meaning(editor: Editor, node: ir.Node, opset: int) -> None:
     def crosses(version: int) -> bool:
         return (opset < version) != (editor.opset < version)
 
+    if onnx.defs.has(node.op_type, editor.opset) and not onnx.defs.has(node.op_type, opset):
+        raise Refusal("has no equivalent there")
     if is_op(node, "GroupNormalization") and crosses(21):
         raise Refusal("scales each group before opset 21, and each channel from then")
     if is_op(node, "Scan") and crosses(9):

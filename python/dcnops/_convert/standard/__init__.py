@@ -1,7 +1,9 @@
 """Spells our nodes out in standard operators, for hosts that take no plug-in.
 
-The batch and the queries may be empty. So no Reshape here infers a size beside those, and where a 0
-means the size of the input, that is 0 too.
+The forms suit every opset from 11, and keep to four axes and to operators that NPUs take.
+
+The batch, the channels and the queries may be empty. So no Reshape here infers a size beside those,
+and where a 0 means the size of the input, that is 0 too.
 """
 
 import onnx_ir as ir
@@ -9,12 +11,11 @@ import onnx_ir as ir
 from dcnops import _schema as schema
 from dcnops._convert.standard import aggregation, attention, convolution, module, sampling
 from dcnops._convert.standard.activation import activate
+from dcnops._convert.standard.sampling import GRID_SAMPLE_OPSET
 from dcnops._errors import ModelError, Refusal
 from dcnops._graph import nodes
 from dcnops._graph.editor import Editor, Patch
 from dcnops._graph.query import attributes, live_nodes, name_of
-
-GRID_SAMPLE_OPSET = 16
 
 
 def preferred_opset(graph: ir.Graph) -> int:
@@ -23,16 +24,6 @@ def preferred_opset(graph: ir.Graph) -> int:
     if types.intersection(schema.CONVOLUTIONS):
         return convolution.DEFORM_CONV_OPSET
     return GRID_SAMPLE_OPSET if types.difference(schema.ACTIVATIONS) else 0
-
-
-def require_opset(graph: ir.Graph, opset: int) -> None:
-    """Call it before a change of opset, which could fail on some other node first."""
-    for node in filter(nodes.is_ours, live_nodes(graph)):
-        if opset < GRID_SAMPLE_OPSET and node.op_type not in schema.ACTIVATIONS:
-            raise ModelError(
-                f"'{name_of(node)}' has no standard form: "
-                f"GridSample needs opset {GRID_SAMPLE_OPSET}, not {opset}"
-            )
 
 
 def lower(editor: Editor) -> None:

@@ -1,11 +1,11 @@
-"""Deformable attention as one GridSample for each level."""
+"""Deformable attention as the samples of each level, weighted and summed."""
 
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
-from dcnops._convert.standard.sampling import FLOAT, sample
+from dcnops._convert.standard.sampling import FLOAT, INT64, at_grid, sum_over
 from dcnops._errors import Refusal
 from dcnops._graph.editor import Patch
 from dcnops._graph.shapes import Shapes
@@ -15,42 +15,36 @@ def lower(
     patch: Patch, roles: dict[str, ir.Value], settings: dict[str, Any], dtype: ir.DataType
 ) -> ir.Value:
     points = points_of(patch.editor.shapes, roles, settings)
+    if not (count := sum(points)):
+        raise Refusal("it has no points")
     locations = roles.get("locations") or from_offsets(patch, roles, settings)
     value = patch.op("Transpose", patch.cast(roles["x"], FLOAT), perm=[0, 2, 3, 1])
     depth, queries = patch.sizes(value, 2), patch.sizes(locations, 1)
     planes = patch.op("Mul", patch.sizes(value, 0), patch.sizes(value, 1))
 
-    def by_head(tensor: ir.Value, *tail: int) -> ir.Value:
-        """[N, Q, M, ...] becomes [N * M, Q, all points, *tail]."""
-        flat = patch.reshape(patch.cast(tensor, FLOAT), [0, 0, 0, sum(points), *tail])
-        swapped = patch.op("Transpose", flat, perm=[0, 2, 1, *range(3, 4 + len(tail))])
-        rows = patch.op("Flatten", swapped, axis=2)
-        return patch.reshape(rows, planes, queries, [sum(points), *tail])
+    def by_head(tensor: ir.Value, *sizes: Any) -> ir.Value:
+        """[N, M, ...] becomes [N * M, *sizes]."""
+        return patch.reshape(patch.op("Flatten", tensor, axis=2), planes, *sizes)
 
-    locations, weights = by_head(locations, 2), by_head(roles["weights"])
+    def by_point(tensor: ir.Value, width: int) -> ir.Value:
+        """[N, Q, M, ...] becomes [N * M, Q, all points, width]."""
+        flat = patch.cast(patch.reshape(tensor, [0, 0, 0, count * width]), FLOAT)
+        return by_head(patch.op("Transpose", flat, perm=[0, 2, 1, 3]), queries, [count, width])
+
+    grids = patch.op("Sub", patch.op("Mul", by_point(locations, 2), 2.0), 1.0)
+    weights = patch.op("Transpose", by_point(roles["weights"], 1), perm=[0, 3, 1, 2])
     if settings.get("softmax"):
         weights = patch.op("Softmax", weights, axis=-1)
-    extents, starts = (
-        patch.cast(roles[role], ir.DataType.INT64)
-        for role in ("spatial_shapes", "level_start_index")
-    )
+    extents, starts = (patch.cast(roles[r], INT64) for r in ("spatial_shapes", "level_start_index"))
     samples = []
-    for level, count in enumerate(points):
-        if not count:
-            continue
+    for level in np.flatnonzero(points).tolist():
         extent, start = patch.op("Gather", extents, level), patch.op("Gather", starts, [level])
-        end = patch.op("Add", start, patch.op("ReduceProd", extent))
-        image = patch.reshape(patch.op("Slice", value, start, end, [3]), [-1], depth, extent)
-        first = sum(points[:level])
-        fractions = patch.op("Slice", locations, [first], [first + count], [2])
-        scaled = patch.op("Mul", fractions, patch.cast(patch.op("Gather", extent, [1, 0]), FLOAT))
-        pixels = patch.op("Sub", scaled, 0.5)
-        samples.append(sample(patch, image, pixels, settings.get("border", "zero")))
-    if not samples:
-        raise Refusal("it has no points")
-    joined = patch.op("Concat", *samples, axis=3)
-    weighted = patch.op("Mul", joined, patch.op("Unsqueeze", weights, [1]))
-    total = patch.op("ReduceSum", weighted, [3], keepdims=0)
+        area = patch.op("Mul", *(patch.op("Gather", extent, [axis]) for axis in (0, 1)))
+        tokens = patch.op("Slice", value, start, patch.op("Add", start, area), [3])
+        image, first = by_head(tokens, depth, extent), sum(points[:level])
+        grid = patch.op("Slice", grids, [first], [first + points[level]], [2])
+        samples.append(at_grid(patch, image, grid, settings.get("border", "zero")))
+    total = sum_over(patch, patch.op("Mul", patch.op("Concat", *samples, axis=3), weights), 3)
     channels = patch.op("Mul", patch.sizes(value, 1), depth)
     merged = patch.reshape(total, patch.sizes(value, 0), channels, queries)
     return patch.cast(patch.op("Transpose", merged, perm=[0, 2, 1]), dtype)
@@ -67,20 +61,21 @@ def points_of(shapes: Shapes, roles: dict[str, ir.Value], settings: dict[str, An
 
 
 def from_offsets(patch: Patch, roles: dict[str, ir.Value], settings: dict[str, Any]) -> ir.Value:
-    """The locations, as [N, Q, M, all points, 2]."""
+    """The locations, as [N, Q, M, all points * 2]."""
     points = points_of(patch.editor.shapes, roles, settings)
     levels = np.repeat(np.arange(len(points), dtype=np.int64), points)
     width = (patch.editor.shapes.shape(roles["reference"]) or (None,))[-1]
     if width is None:
         raise Refusal("its references may be points or boxes: give --input-shape")
-    reference = patch.op("Expand", patch.cast(roles["reference"], FLOAT), [len(points), 1])
-    reference = patch.with_axes("Unsqueeze", patch.op("Gather", reference, levels, axis=2), 2)
-    offsets = patch.reshape(patch.cast(roles["offsets"], FLOAT), [0, 0, 0, len(levels), 2])
+    by_level = patch.op("Expand", patch.cast(roles["reference"], FLOAT), [len(points), 1])
+    reference = patch.reshape(by_level, [0, 0, 1, len(points) * width])
+    pairs = (width * levels[:, None] + [0, 1]).ravel()
+    centre = patch.op("Gather", reference, pairs, axis=3)
+    offsets = patch.cast(patch.reshape(roles["offsets"], [0, 0, 0, len(pairs)]), FLOAT)
     if width == 2:
-        extents = patch.op("Gather", patch.cast(roles["spatial_shapes"], FLOAT), levels)
-        sizes = patch.op("Gather", extents, [1, 0], axis=1)
-        return patch.op("Add", reference, patch.op("Div", offsets, sizes))
-    centre, size = (patch.op("Slice", reference, [at], [at + 2], [4]) for at in (0, 2))
-    shares = settings.get("box_scale", 0.5) / np.repeat(points, points)[:, None]
+        sizes = patch.op("Gather", patch.reshape(roles["spatial_shapes"], [-1]), pairs ^ 1)
+        return patch.op("Add", centre, patch.op("Div", offsets, patch.cast(sizes, FLOAT)))
+    shares = settings.get("box_scale", 0.5) / np.repeat(points, points).repeat(2)
+    size = patch.op("Gather", reference, pairs + 2, axis=3)
     step = patch.op("Mul", size, shares.astype(np.float32))
     return patch.op("Add", centre, patch.op("Mul", offsets, step))

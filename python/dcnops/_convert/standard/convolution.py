@@ -1,11 +1,11 @@
-"""DCNv1 and DCNv2 as DeformConv or, where that will not do, as GridSample and a 1x1 Conv."""
+"""DCNv1 and DCNv2 as DeformConv or, where that will not do, as samples and a 1x1 Conv."""
 
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
-from dcnops._convert.standard.sampling import FLOAT, sample_window
+from dcnops._convert.standard.window import by_group, sample_window, unpaired
 from dcnops._errors import Refusal
 from dcnops._graph.editor import Patch
 from dcnops._schema import Window
@@ -52,14 +52,11 @@ def _columns(
     patch: Patch, x: ir.Value, offset: ir.Value, mask: ir.Value | None, settings: dict[str, Any]
 ) -> ir.Value:
     """The masked samples, as [N, C * kernel points, Ho, Wo]."""
-    rows_and_columns = np.indices(settings["kernel_shape"]).reshape(2, -1).T
-    points = (rows_and_columns * settings["dilations"])[:, ::-1]
-    plane = patch.sizes(offset, 2, 3)
-    pairs = patch.reshape(patch.cast(offset, FLOAT), [-1, len(points), 2], plane)
-    offsets = patch.op("Transpose", patch.op("Gather", pairs, [1, 0], axis=2), perm=[0, 1, 3, 4, 2])
-    groups, border = settings["offset_group"], settings.get("border", "zero")
-    samples = sample_window(patch, x, offsets, points, groups, Window.of(settings), border)
-    if mask is not None:
-        factors = patch.reshape(patch.cast(mask, FLOAT), [-1, 1, len(points)], plane)
-        samples = patch.op("Mul", samples, factors)
-    return patch.reshape(samples, [-1], patch.op("Mul", patch.sizes(x, 1), len(points)), plane)
+    points = np.indices(settings["kernel_shape"]).reshape(2, -1) * np.c_[settings["dilations"]]
+    count, groups, window = points.shape[1], settings["offset_group"], Window.of(settings)
+    image, pairs = (by_group(patch, value, groups) for value in (x, offset))
+    offsets, mask = unpaired(patch, pairs, count), mask and by_group(patch, mask, groups)
+    border = settings.get("border", "zero")
+    samples = sample_window(patch, image, offsets, mask, points, window, border)
+    channels = patch.op("Mul", patch.sizes(x, 1), count)
+    return patch.reshape(samples, patch.sizes(x, 0), channels, patch.sizes(offset, 2, 3))

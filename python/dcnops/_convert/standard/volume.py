@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from dcnops._convert.standard.sampling import FLOAT
+from dcnops._convert.standard.sampling import FLOAT, Axis, neighbours
 from dcnops._graph.editor import Patch
-
-INT64 = ir.DataType.INT64
 
 
 def lower(patch: Patch, roles: dict[str, ir.Value], settings: dict[str, Any]) -> ir.Value:
@@ -57,16 +55,15 @@ def _sides(
     """The index and the share of each sample's two neighbours along one axis of the framed map."""
     rank = len(settings["strides"])
     kernel = np.indices(settings["kernel_shape"])[axis].reshape(-1, *[1] * rank)
-    first = kernel * settings["dilations"][axis] - settings["pads"][axis] + 1
-    count = patch.cast(patch.op("Gather", patch.op("Shape", offsets), 3 + axis), FLOAT)
-    steps = patch.op("Mul", patch.op("Range", 0.0, count, 1.0), float(settings["strides"][axis]))
-    base = patch.op(
-        "Add", first.astype(np.float32), patch.reshape(steps, [-1, *[1] * (rank - 1 - axis)])
+    first = kernel * settings["dilations"][axis] - settings["pads"][axis]
+    count, stride = (
+        patch.op("Gather", patch.op("Shape", offsets), 3 + axis),
+        settings["strides"][axis],
     )
-    position = patch.op("Add", base, patch.op("Gather", offsets, axis, axis=2))
-    position = patch.op("Where", patch.op("IsNaN", position), 0.0, position)
-    last = patch.cast(patch.op("Sub", extent, 2), FLOAT)
-    position = patch.op("Clip", position, 0.0, last)
-    floor = patch.op("Floor", position)
-    low, far = patch.cast(floor, INT64), patch.op("Sub", position, floor)
-    return [(low, patch.op("Sub", 1.0, far)), (patch.op("Add", low, 1), far)]
+    steps = patch.op("Range", 0, patch.op("Mul", count, stride), stride)
+    base = patch.op(
+        "Add", first.astype(np.int64), patch.reshape(steps, [-1, *[1] * (rank - 1 - axis)])
+    )
+    positions = Axis(patch.op("Gather", offsets, axis, axis=2), base)
+    low, (near, far) = neighbours(patch, positions, patch.op("Sub", extent, 3), 1)
+    return [(low, near), (patch.op("Add", low, 1), far)]

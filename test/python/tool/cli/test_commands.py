@@ -165,11 +165,6 @@ def test_inputs_need_names():
         dcnops.verify(stack(), stack(), inputs=np.zeros((1, 3, 8, 10)))
 
 
-def test_too_low_an_opset_is_blamed_on_grid_sample():
-    with pytest.raises(dcnops.ModelError, match="GridSample needs opset 16, not 11"):
-        dcnops.convert(stack(), target="standard", opset=11)
-
-
 def test_a_session_takes_what_convert_returns(foreign):
     session = dcnops.InferenceSession(dcnops.convert(foreign[1]))
     (result,) = session.run(None, foreign[0].g.feeds)

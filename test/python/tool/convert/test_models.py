@@ -70,7 +70,6 @@ def test_operators_that_onnx_cannot_step_down(opset):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"target": "standard", "opset": 13}, "GridSample needs opset 16"),
         ({"opset": 9}, "opset must be from 11"),
         ({"target": "fast"}, "target must be"),
         ({"border": "wrap"}, "border must be"),

@@ -51,6 +51,21 @@ def assert_refused(model, opset, message):
         (13, 11, "Unsqueeze", [[4, 1]], {}),
         (19, 18, "AveragePool", [], {"kernel_shape": [2, 2], "dilations": [1, 1]}),
         (11, 22, "MaxPool", [], {"kernel_shape": [3, 3], "strides": [2, 2], "ceil_mode": 1}),
+        (17, 16, "LayerNormalization", [np.linspace(1, 2, 7), np.linspace(0, 1, 7)], {}),
+        (18, 11, "LayerNormalization", [np.full((5, 7), 2.0)], {"axis": 2, "epsilon": 0.5}),
+        (23, 13, "RMSNormalization", [np.linspace(1, 2, 7)], {}),
+        (18, 11, "Mish", [], {}),
+        (14, 11, "HardSwish", [], {}),
+        (20, 11, "Gelu", [], {}),
+        (15, 11, "CastLike", [1.0], {}),
+        (15, 11, "Pow", [2.0], {}),
+        (16, 11, "Identity", [], {}),
+        (15, 11, "BatchNormalization", [[1.0, 2.0, 3.0]] * 4, {"training_mode": 0}),
+        (13, 11, "GatherND", [[[1, 2]]], {"batch_dims": 0}),
+        (14, 11, "Reshape", [[-1, 7]], {"allowzero": 1}),
+        (19, 11, "Pad", [[0, 0, 1, 2] * 2], {}),
+        (19, 11, "Resize", ["", [1.0, 1.0, 2.0, 1.5]], {"mode": "linear", "antialias": 0}),
+        (13, 11, "Resize", ["", "", [2, 3, 4, 9]], {}),
         (24, 19, "Cast", [], {"to": 1, "round_mode": "up"}),
     ],
 )
@@ -100,6 +115,24 @@ def test_a_split_into_equal_parts(old, given):
         assert_refused(halves(("n", 3))[1], 17, "unequal parts")
 
 
+def test_shapes_comparisons_and_quantisers_go_down():
+    g = Graph(19)
+    x, rule = g.input("x", g.noise(*SHAPE), ("n", "c", "h", "w")), (0.25, np.uint8(128))
+    steps = g.DequantizeLinear(g.QuantizeLinear(x, *rule), *rule)
+    masks = g.GreaterOrEqual(steps, g.Constant(value_float=0.5)), g.LessOrEqual(steps, 0.5)
+    sizes = g.Shape(x, start=1, end=-1), g.Shape(x, start=-1), g.Constant(value_ints=[1, 2])
+    model = g.model(*(g.Cast(value, to=1) for value in (*masks, *sizes)))
+    for pair in zip(run(convert(model, opset=11), g.feeds), run(model, g.feeds), strict=True):
+        np.testing.assert_array_equal(*pair)
+
+
+@pytest.mark.parametrize("opset", [11, 15])
+def test_grid_sample_goes_down_as_gathers(opset):
+    g, model = single(20, "GridSample", [np.linspace(-2, 2, 48).reshape(2, 3, 4, 2)], {})
+    standard = convert(model, target="standard", opset=opset)
+    assert_close(run(standard, g.feeds, plugin=False), run(model, g.feeds))
+
+
 def test_a_split_into_given_parts():
     g = Graph(18)
     model = g.model(g.Split(g.input("x", g.noise(4, 3)), [1, 3], outputs=2)[1])
@@ -122,6 +155,10 @@ OLD_COORDINATES = {"coordinate_transformation_mode": "tf_half_pixel_for_nn"}
         (11, 13, "Resize", [np.zeros(0), [1.0, 1.0, 2.0, 2.0]], OLD_COORDINATES, "dropped"),
         (11, 13, "Softmax", [], {}, "takes opset 14"),
         (18, 17, "ReduceL2", [], {"noop_with_empty_axes": 1}, "noop_with_empty_axes"),
+        (14, 13, "Trilu", [], {}, "Trilu 'Trilu0' has no equivalent"),
+        (14, 13, "Reshape", [[0, 7]], {"allowzero": 1}, "size of 0"),
+        (18, 13, "Resize", ["", [1.0, 1.0, 0.5, 0.5]], {"antialias": 1}, "antialias"),
+        (13, 12, "QuantizeLinear", [[1.0, 2.0, 3.0]], {}, "scale for each channel"),
         (12, 11, "Pow", [2], {}, "cannot have int64 as its Y"),
     ],
 )

@@ -1,9 +1,12 @@
 """The standard form of each of our nodes against the plug-in, at sizes that it was not told."""
 
+import dcnops
 import numpy as np
+import onnx
 import pytest
 
-from ..building import DOMAIN, Graph, assert_close, convert, run, settings
+from ..building import DOMAIN, Graph, assert_close, convert, op_types, run, settings
+from ..optimisers import EXACT
 
 N, H, W = "n", "h", "w"
 IMAGE = {"x": (N, 4, H, W)}
@@ -43,25 +46,103 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize("opset", [16, 19])
-@pytest.mark.parametrize("dynamic", [False, True], ids=["static", "dynamic"])
-@pytest.mark.parametrize(("op_type", "tensors", "attributes"), CASES)
-def test_standard_form(op_type, tensors, attributes, dynamic, opset):
-    g, sizes, inputs = Graph(opset), {N: 3, H: 8, W: 9, "ho": 4, "wo": 3}, []
+SIZES = {N: 3, H: 8, W: 9, "ho": 4, "wo": 3}
+AVOIDED = {"Sum", "IsNaN", "ReduceProd"}
+
+
+def build(op_type, tensors, attributes, opset, dynamic=tuple(SIZES), sizes=SIZES):
+    """A model of one node, in which the axes named in `dynamic` are, and its feeds."""
+    g, inputs = Graph(opset), []
     for name, shape in tensors.items():
         if isinstance(shape, list):
             inputs.append(shape)
             continue
         array = g.noise(*(sizes.get(size, size) for size in shape))
-        declared = [size if dynamic or size == N else sizes.get(size, size) for size in shape]
+        declared = [size if size in dynamic else sizes.get(size, size) for size in shape]
         inputs.append(array if name == "weight" else g.input(name, array, declared))
-    model = g.model(g.node(op_type, inputs, attributes, DOMAIN))
-    expected = run(model, g.feeds)
-    assert_close(run(convert(model), g.feeds), expected)
+    return g.model(g.node(op_type, inputs, attributes, DOMAIN)), g.feeds
+
+
+@pytest.mark.parametrize(("opset", "dynamic"), [(11, SIZES), (16, SIZES), (19, [N])])
+@pytest.mark.parametrize("case", CASES)
+def test_standard_form(case, opset, dynamic):
+    model, feeds = build(*case, opset, dynamic)
+    expected = run(model, feeds)
+    assert_close(run(convert(model), feeds, plugin=False), expected)
     standard = convert(model, target="standard", opset=opset)
-    assert_close(run(standard, g.feeds, plugin=False), expected)
-    empty = {name: array[:0] if len(array) == 3 else array for name, array in g.feeds.items()}
+    assert not op_types(standard).keys() & AVOIDED
+    assert_close(run(standard, feeds, plugin=False), expected)
+    empty = {name: array[:0] if len(array) == 3 else array for name, array in feeds.items()}
     assert run(standard, empty, plugin=False).shape == expected[:0].shape
+
+
+@pytest.mark.parametrize("opset", [11, 16])
+@pytest.mark.parametrize("case", CASES)
+def test_a_static_form_is_plain(case, opset):
+    model, feeds = build(*case, opset, dynamic=())
+    standard = convert(model, target="standard", opset=opset)
+    onnx.checker.check_model(standard, full_check=True)
+    assert not op_types(standard).keys() & {"Shape", "Range", "ConstantOfShape"}
+    ranks = [len(value.type.tensor_type.shape.dim) for value in standard.graph.value_info]
+    assert max(ranks, default=4) == 4
+    assert_close(run(standard, feeds, plugin=False), run(model, feeds))
+
+
+@pytest.mark.parametrize("opset", [11, 16])
+@pytest.mark.parametrize(
+    ("op_type", "tensors", "attributes", "result"),
+    [
+        ("DCNv3", V3 | {"x": (N, H, W, "c")}, WINDOW | PADDINGS[2], (N, 4, 3, "c")),
+        (
+            FROM_OFFSETS,
+            EVEN | {"value": (N, 60, 2, "c"), "reference": (N, H, 2, 2)},
+            {},
+            (N, H, "2c"),
+        ),
+        ("Sample", {"x": (N, "c", H, W), **GRID}, {}, (N, "c", *PLANE)),
+    ],
+)
+def test_empty_channels_and_queries(op_type, tensors, attributes, result, opset):
+    for axis in [size.lstrip("2") for size in result if isinstance(size, str)]:
+        for dynamic in ([axis], [*SIZES, "c"]):
+            sizes = SIZES | {"c": 4, "2c": 8 * (axis != "c"), axis: 0}
+            model, feeds = build(op_type, tensors, attributes, opset, dynamic, sizes)
+            standard = convert(model, target="standard", opset=opset)
+            expected = tuple(sizes.get(size, size) for size in result)
+            assert run(standard, feeds, plugin=False).shape == expected
+
+
+@pytest.mark.parametrize("opset", [12, 16])
+@pytest.mark.parametrize("case", [CASES[at] for at in (1, 9, 10, 15, 20)])
+def test_optimisers_keep_the_answer(case, opset):
+    for dynamic in ((), [N]):
+        model, feeds = build(*case, opset, dynamic)
+        standard, expected = (
+            dcnops.convert(model, target="standard", opset=opset),
+            run(model, feeds),
+        )
+        output = onnx.helper.make_tensor_value_info("", 1, [None] * expected.ndim)
+        standard.graph.output[0].type.CopyFrom(output.type)  # onnxsim needs its rank
+        for optimise in EXACT.values():
+            assert_close(run(optimise(standard, feeds), feeds, plugin=False), expected)
+
+
+def test_gathers_on_a_large_map_survive_float16():
+    tensors = {"x": (1, 4, 160, 160), "offset": (1, 18, 160, 160), "weight": (4, 4, 3, 3)}
+    model, feeds = build("DeformableConv", tensors, {"pads": [1] * 4}, 13)
+    standard = convert(model, target="standard", opset=13)
+    # ONNX Runtime would keep float between its float16 nodes, so each result is rounded here.
+    floats = {v.name for v in standard.graph.value_info if v.type.tensor_type.elem_type == 1}
+    g = Graph(13, prefix="half/")
+    for node in standard.graph.node:
+        node.input[:] = [
+            g.Cast(g.Cast(name, to=10), to=1) if name in floats else name for name in node.input
+        ]
+        g.proto.node.append(node)
+    standard.graph.ClearField("node")
+    standard.graph.node.extend(g.proto.node)
+    expected = run(model, feeds)
+    assert 1e-4 < np.std(run(standard, feeds, plugin=False) - expected) / np.std(expected) < 3e-3
 
 
 def test_precision_is_kept_through_folds_and_dropped_from_the_standard_form():
