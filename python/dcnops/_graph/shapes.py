@@ -38,6 +38,8 @@ class Shapes:
     def __init__(self, subject: Subject) -> None:
         self._subject, graph = subject, subject.graph
         self.dynamic = any(None in (declared_shape(value) or ()) for value in graph.inputs)
+        self.as_data: set[ir.Value] = set()
+        """Constants that a pattern is to see as it sees data: coordinates that never move."""
         sizes = Sizes()
         bound = _bind(graph, lambda value, axis: sizes.unknown(value, axis, low=1))
         self.exact = Trace(subject, *bound, sizes if self.dynamic else None)

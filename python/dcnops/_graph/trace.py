@@ -101,7 +101,7 @@ class Trace:
         if value in self._small_arrays:
             return self._small_arrays[value]
         arrays, elements = ChainMap[ir.Value, np.ndarray]({}, self._small_arrays), 0
-        for pending in _upstream(value, arrays, self._data_sources):
+        for pending in upstream(value, arrays, self._data_sources):
             node = pending.producer()
             if node is None:
                 assert pending.const_value is not None
@@ -155,7 +155,7 @@ class Trace:
     def _fact(self, value: ir.Value) -> _Fact:
         if value in self._facts:
             return self._facts[value]
-        for pending in _upstream(value, self._facts, _shape_sources):
+        for pending in upstream(value, self._facts, _shape_sources):
             node = pending.producer()
             if node is not None:
                 facts = itertools.chain(self._infer(node), itertools.repeat(_Fact(None, None)))
@@ -369,7 +369,7 @@ def _shape_sources(node: ir.Node) -> list[ir.Value]:
     return operands(node) + [value for graph in graphs for value in graph.outputs]
 
 
-def _upstream(
+def upstream(
     value: ir.Value, done: Container[ir.Value], sources: Callable[[ir.Node], list[ir.Value]]
 ) -> Iterator[ir.Value]:
     """What `value` needs and then itself, for the caller to add to `done`. Graphs are deeper

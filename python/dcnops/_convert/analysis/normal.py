@@ -16,7 +16,7 @@ from dcnops._errors import Refusal
 from dcnops._graph import nodes, shape_rules
 from dcnops._graph.query import MICROSOFT, attributes, made_by, operand, operands
 from dcnops._graph.shapes import Shapes
-from dcnops._graph.trace import Trace
+from dcnops._graph.trace import Trace, upstream
 
 MAPS = {
     **{"Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Div": np.divide, "Sum": np.add},
@@ -81,6 +81,7 @@ class NormalForm:
         self.is_wary = False
         """Whether a node is to read its tensors as late as it can, and not as cheaply."""
         self._steps: dict[ir.Value, Step] = {}
+        self._data: dict[ir.Value, bool] = {}
         self._arrays: dict[ir.Value, np.ndarray] = {}
         self.writers: dict[ir.Value, np.ndarray] = {}
         """For the result of a scatter, which update ends up at each place."""
@@ -98,11 +99,21 @@ class NormalForm:
 
     def is_constant(self, value: ir.Value) -> bool:
         """At this input size."""
-        return self.trace.is_constant(value)
+        return self.trace.is_constant(value) and not self._is_data(value)
 
     def is_fixed(self, value: ir.Value) -> bool:
         """At every input size."""
-        return self.shapes.exact.is_fixed(value)
+        return self.shapes.exact.is_fixed(value) and not self._is_data(value)
+
+    def _is_data(self, constant: ir.Value) -> bool:
+        def sources(node: ir.Node) -> list[ir.Value]:
+            return [] if node.op_type in ("Shape", "Size") else operands(node)
+
+        for value in upstream(constant, self._data, sources) if self.shapes.as_data else ():
+            node = value.producer()
+            is_made = node is not None and any(map(self._data.get, sources(node)))
+            self._data[value] = is_made or value in self.shapes.as_data
+        return self._data.get(constant, False)
 
     def array(self, value: ir.Value) -> np.ndarray:
         if value not in self._arrays:

@@ -51,6 +51,11 @@ class Sizer:
             return [size[0] for size in sizes]
         return self.patch.join(*map(self.size, sizes))
 
+    def real(self, *sizes: Size) -> ir.Value:
+        return self.patch.folded(
+            self.patch.op("Cast", self.shape(sizes), to=int(ir.DataType.FLOAT))
+        )
+
     def reshape(self, value: ir.Value, sizes: Sequence[Size]) -> ir.Value:
         if shape_of(self.patch.editor, value) == list(sizes):
             return value

@@ -1,4 +1,4 @@
-"""Sampling at a grid: our node, mmdeploy's and the standard one."""
+"""Sampling at a grid: our node, mmdeploy's, BEVFormer's and the standard one."""
 
 from typing import Any
 
@@ -21,7 +21,8 @@ from dcnops._graph.query import FLOATS, attributes, name_of, operands
 from dcnops._graph.shapes import Shapes
 
 _MMDEPLOY = "grid_sampler"
-TYPES = (schema.SAMPLE, _MMDEPLOY)
+_BEVFORMER = ("GridSampler2DTRT", "GridSampler2DTRT2", "GridSampler3DTRT", "GridSampler3DTRT2")
+TYPES = (schema.SAMPLE, _MMDEPLOY, *_BEVFORMER)
 _ANY_RANK_OPSET = 20  # which also renamed the modes
 _MODES = {False: ("bilinear", "nearest", "bicubic"), True: ("linear", "nearest", "cubic")}
 _PADDINGS = ("zeros", "border", "reflection")
@@ -31,7 +32,12 @@ def read(node: ir.Node, patch: Patch, hints: Hints) -> Reading | Respelling:
     shapes, given = patch.editor.shapes, Attributes(node)
     roles = assign(node, schema.ROLES[schema.SAMPLE])
     settings: dict[str, Any] = given.flag("align_corners")
-    if node.op_type == _MMDEPLOY:
+    if node.op_type in _BEVFORMER:  # whose grid has its coordinates first, and ends at 10
+        rank = 5 if "3D" in node.op_type else 4
+        expect("grid", ranked(shapes, roles, "grid", rank), (None, rank - 2, *[None] * (rank - 2)))
+        grid = patch.op("Transpose", roles["grid"], perm=[0, *range(2, rank), 1])
+        roles["grid"] = patch.op("Div", patch.op("Cast", grid, to=int(ir.DataType.FLOAT)), 10.0)
+    if node.op_type != schema.SAMPLE:
         mode, padding = (_code(given, name) for name in ("interpolation_mode", "padding_mode"))
         given.finish()
         if opset := least_opset(node, shapes):
@@ -47,9 +53,9 @@ def read(node: ir.Node, patch: Patch, hints: Hints) -> Reading | Respelling:
 
 def least_opset(node: ir.Node, shapes: Shapes) -> int:
     """Of the GridSample that `node` becomes, if Sample cannot do its work; or else 0."""
-    if node.op_type != _MMDEPLOY:
+    if node.op_type not in TYPES[1:]:
         return 0
-    if any(len(shapes.shape(value) or ()) > 4 for value in operands(node)):
+    if "3D" in node.op_type or any(len(shapes.shape(value) or ()) > 4 for value in operands(node)):
         return _ANY_RANK_OPSET
     settings = attributes(node)
     is_plain = not settings.get("interpolation_mode") and settings.get("padding_mode", 0) in (0, 1)

@@ -5,11 +5,12 @@ from types import ModuleType
 
 from dcnops._convert.analysis.budget import Budget, Exhausted
 from dcnops._convert.analysis.normal import NormalForm, border_of
-from dcnops._convert.patterns import aggregation, attention, convolution
+from dcnops._convert.patterns import aggregation, attention, convolution, scattered
 from dcnops._convert.patterns.match import Match
 from dcnops._convert.patterns.regions import Region
 from dcnops._convert.patterns.samplers import Unrelated
 from dcnops._convert.patterns.sums import SampleSum
+from dcnops._convert.proof.algebra import Differs
 from dcnops._errors import Refusal
 from dcnops._graph.editor import Editor, Site
 from dcnops._graph.query import name_of
@@ -25,6 +26,7 @@ class Attempt:
         """What it looks most like."""
         self.is_miss = False
         """Whether it looks deformable, and is left."""
+        self._fused: Site | None = None
         self._reason: Refusal | None = None
         node = region.end.producer()
         assert node is not None
@@ -38,13 +40,13 @@ class Attempt:
             site.reason = f"{self._reason}{hint if self._editor.shapes.dynamic else ''}"
         return site
 
-    def fuse(self, budget: Budget) -> bool:
+    def fuse(self, budget: Budget) -> Site | None:
         shapes = self._editor.shapes
-        forms = [NormalForm(shapes, trace, budget) for trace in shapes.traces]
-        is_fused = self._fuse(forms)
-        if budget.is_spent and not is_fused:
+        if self._fuse([NormalForm(shapes, trace, budget) for trace in shapes.traces]):
+            return self._fused
+        if budget.is_spent:
             self.is_miss, self._reason = True, Exhausted()
-        return is_fused
+        return None
 
     def _fuse(self, forms: list[NormalForm]) -> bool:
         seen: list[list[int]] = []
@@ -86,35 +88,39 @@ class Attempt:
         form = readings[0].form
         borders, reasons = self._borders(form), []
         # What lies upstream may do nothing at the sample sizes, and something at others.
-        for is_wary in (False, True)[: 1 + form.shapes.dynamic]:
+        steps = [(self._kinds, False), *[(self._kinds, True)] * form.shapes.dynamic]
+        for kinds, is_wary in steps + [([scattered], False)] * (convolution in self._kinds):
             form.is_wary = is_wary
             try:
-                for kind, match in self._matches(readings)[:_MOST_CHECKED]:
+                for kind, match in self._matches(readings, kinds)[:_MOST_CHECKED]:
                     try:
                         node = match.apply(self._editor, form, self._name, borders)
                     except Refusal as reason:
                         reasons.append(reason)
                     else:
                         self.is_miss, self.kind, self._reason = False, kind, None
-                        self._editor.record(self.site(), node)
+                        self._fused = self.site()
+                        self._editor.record(self._fused, node)
                         return
             except Refusal as reason:
                 reasons.append(reason)
-        form.is_wary = False
-        raise reasons[0]
+        # A proof that failed is nearer to the cause than a form that did not fit.
+        raise next((reason for reason in reasons[::-1] if isinstance(reason, Differs)), reasons[0])
 
-    def _matches(self, readings: list[SampleSum]) -> list[tuple[ModuleType, Match]]:
+    def _matches(
+        self, readings: list[SampleSum], kinds: Sequence[ModuleType]
+    ) -> list[tuple[ModuleType, Match]]:
         """At least one. Those that leave the least work around the node come first."""
         found, reasons = list[tuple[ModuleType, Match]](), dict[ModuleType | None, Refusal]()
         for total in readings:
-            for kind in (kind for kind in self._kinds if kind.applies(total)):
+            for kind in (kind for kind in kinds if kind.applies(total)):
                 try:
                     found.extend((kind, match) for match in kind.matches(total))
                 except Refusal as reason:
                     reasons.setdefault(kind, reason)
         if not found:
             other = Refusal("its samples are not weighted and summed as in a layer of ours")
-            raise reasons.get(self._likeness(readings[0]), other)
+            raise reasons.get(self._likeness(readings[0]), next(iter(reasons.values()), other))
         return sorted(found, key=lambda pair: pair[1].cost)
 
     def _borders(self, form: NormalForm) -> list[str]:

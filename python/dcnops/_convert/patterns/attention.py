@@ -12,7 +12,7 @@ from dcnops import _schema as schema
 from dcnops._convert.analysis import views
 from dcnops._convert.analysis.elements import Elements, firsts, ranks
 from dcnops._convert.analysis.lineage import Cut, Lineage
-from dcnops._convert.analysis.sizes import Size
+from dcnops._convert.analysis.sizes import Size, Sizer
 from dcnops._convert.analysis.views import Frame, View
 from dcnops._convert.patterns import aggregation, factors
 from dcnops._convert.patterns.match import Match
@@ -23,7 +23,7 @@ NAME = "attention"
 
 
 def applies(total: SampleSum) -> bool:
-    return aggregation.is_weighted_sum(total) and not total.has_window
+    return aggregation.is_weighted_sum(total) and (total.is_nearest or not total.has_window)
 
 
 def matches(total: SampleSum) -> Iterator[Match]:
@@ -41,7 +41,10 @@ def matches(total: SampleSum) -> Iterator[Match]:
     forms = [(heads, len(counts), counts[0])] * (len(set(counts)) == 1) + [(heads, samples)]
     sizes = np.repeat([[w[0], h[0]] for h, w in extents], counts, axis=0)
     pairs = frame(*((*form, 2) for form in forms))
-    options = _locations(total, points, np.tile(sizes.ravel(), heads), pairs)
+    if total.is_nearest:
+        options = [_unrounded(total, points, frame((heads, samples, 2)))]
+    else:
+        options = _locations(total, points, np.tile(sizes.ravel(), heads), pairs)
     value = _value(total, planes, extents)
     if max(counts) == 1 and (value[1:] or value[0].cost[1]):
         return  # a blend of warped images, which is quicker in place
@@ -51,13 +54,32 @@ def matches(total: SampleSum) -> Iterator[Match]:
         shares = frame(*(forms[-1:] if is_joined else forms))
         parts = [variable[points] for variable in variables]
         weights = factors.as_views(form, parts, scale[points], shares, "weights")
-        yield Match(
+        match = Match(
             schema.ATTENTION,
             {"x": value, "locations": [locations], "weights": weights},
             {"points": counts} if is_joined else {},
             views.cheapest(form, outputs, frame(), "result"),
             levels=extents,
         )
+        if total.is_nearest:
+            match.prepare, match.borders = functools.partial(_at_centres, counts), ["clamp", "zero"]
+        yield match
+
+
+def _unrounded(total: SampleSum, points: np.ndarray, frame: Frame) -> View:
+    """The very numbers that the graph rounds, since one bit of them can pick another pixel."""
+    cuts = Lineage(total.form, total.coordinates(points, "xy").start.with_map(1, 0)).cuts()
+    return views.cheapest(total.form, cuts, frame, "coordinates")
+
+
+def _at_centres(counts: list[int], sizer: Sizer, roles: dict[str, Any], border: str) -> str:
+    """A nearest sample is a bilinear one at the centre of its pixel."""
+    patch, levels = sizer.patch, np.repeat(np.arange(len(counts)), counts)
+    sizes = patch.op("Gather", patch.op("Gather", roles["spatial_shapes"], levels), [1, 0], axis=1)
+    pixels = patch.op("Floor", patch.cast(roles["locations"], ir.DataType.FLOAT))
+    sizes = patch.folded(patch.cast(sizes, ir.DataType.FLOAT))
+    roles["locations"] = patch.op("Div", patch.op("Add", pixels, 0.5), sizes)
+    return border
 
 
 def _locations(total: SampleSum, points: np.ndarray, sizes: np.ndarray, frame: Frame) -> list[View]:

@@ -49,7 +49,13 @@ class Axes:
 
     def __init__(self, form: NormalForm, region: Region, sees_copies: bool) -> None:
         self.form, self._region, self._sees_copies = form, region, sees_copies
-        self.samplers = {value: Sampler(form, value) for value in region.samplers}
+        rounded = [frozenset(Sampler(form, value).rounded) for value in region.samplers]
+        self.samplers = {
+            value: Sampler(form, value, is_2d=rounded.count(own) > 2)
+            for value, own in zip(region.samplers, rounded, strict=True)
+        }
+        self._across = int(self.samplers[region.samplers[0]].map.resting == 0)
+        """The axis whose coordinate tells the places apart."""
         digits = list(self._digits())[::-1]
         self.filters = [d for d in digits if not d.plane_stride and d.coordinate_stride is None]
         """The same samples, with other weights."""
@@ -83,7 +89,7 @@ class Axes:
         return found.extent[axis], max(found.first[axis], 0)
 
     def _first_terms(self, index: np.ndarray) -> tuple[Lineage, Lineage]:
-        """The plane and the y of one sample in each of these outputs, which become the columns."""
+        """The plane and a coordinate of one sample in each output. Those become the columns."""
         owners, planes, rows, edges = [], [], [], []
         missing = np.ones(len(index), bool)
         for block in terms.expand(self.form, self._region, index[None], only_first=True):
@@ -92,8 +98,8 @@ class Axes:
                 new = missing[block.owner[points.columns]]
                 owners.append(block.owner[points.columns][new])
                 planes.append(points.planes[new])
-                rows.append(points.y[new])
-                edges += [self.edges(block.value, 0)] * new.sum()
+                rows.append((points.y, points.x)[self._across][new])
+                edges += [self.edges(block.value, self._across)] * new.sum()
                 missing[owners[-1]] = False
             if not missing.any():
                 order = np.argsort(np.hstack(owners))
@@ -121,8 +127,13 @@ class Axes:
     def _width(self) -> int:
         steps = _divisors(count(self.places))
         _, y = self._first_terms(offset(self.places, np.array([0, *steps[:-1]])))
-        rows = y.roots().shift[0]
-        return steps[int(np.argmax([*(abs(rows[1:] - rows[0]) > 0.5), True]))]
+        roots = y.roots()
+        is_resting = all(self.form.trace.is_constant(value) for value, _ in roots.by_tensor())
+        rows = roots.numbers(self.form)[0] if is_resting else roots.shift[0]
+        # A new row moves y, and brings x back.
+        is_new_row = (abs(rows[1:] - rows[0]) > 0.5) != self._across
+        is_new_row &= self.samplers[self._region.samplers[0]].map.extent[0] > 1 or not self._across
+        return steps[int(np.argmax([*is_new_row, True]))]
 
 
 def _changes(lineage: Lineage) -> np.ndarray:

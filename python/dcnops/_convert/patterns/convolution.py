@@ -14,6 +14,7 @@ from dcnops._convert.patterns.match import Match
 from dcnops._convert.patterns.sums import PLACES, SampleSum, grouped
 from dcnops._errors import Refusal
 from dcnops._graph import nodes
+from dcnops._schema import Window
 
 NAME = "convolution"
 
@@ -23,34 +24,40 @@ def applies(total: SampleSum) -> bool:
 
 
 def matches(total: SampleSum) -> Iterator[Match]:
-    form, terms = total.form, total.terms
+    table = by_group(total)
+    for layout in window.LAYOUTS:
+        offsets = window.offsets(total, table[:, 0], layout, is_v3=False)
+        ordered = np.take_along_axis(table, offsets.starts.order[:, None], 2)
+        found = match(total, ordered, layout, offsets.starts.window)
+        found.inputs["offset"] = [offsets.view]
+        yield found
+
+
+def by_group(total: SampleSum) -> np.ndarray:
+    """The terms as [offset group, channel, point]."""
+    terms = total.terms
     key = ranks(total.point, *(mask.identity() for mask in terms.masks))
     table = grouped(ranks(terms.owner, total.plane), total.point, key, terms.owner)
     if np.ptp(np.bincount(terms.owner)):
         raise Refusal("its groups have different sizes")
+    return table
+
+
+def match(total: SampleSum, table: np.ndarray, layout: str, kernel: Window) -> Match:
+    """All but the offsets. `table` has the points in the order of `kernel`."""
+    form, frame, points = total.form, window.frame(total, layout), table[:, 0].ravel()
+    inputs = {"x": [window.image(total, table[..., 0].ravel(), layout)]}
+    if masks := [mask[points].probes(PLACES) for mask in total.terms.masks]:
+        inputs["mask"] = factors.as_views(form, masks, np.ones(len(points)), frame, "mask")
+    settings = kernel.as_lists() | {"group": total.owners, "offset_group": len(table)}
     outputs = total.outputs(np.arange(total.owners * total.filters))
-    for layout in window.LAYOUTS:
-        frame = window.frame(total, layout)
-        offsets = window.offsets(total, table[:, 0], layout, is_v3=False)
-        ordered = np.take_along_axis(table, offsets.starts.order[:, None], 2)
-        points = ordered[:, 0].ravel()
-        inputs: dict[str, Any] = {"x": [window.image(total, table[..., 0].ravel(), layout)]}
-        inputs["offset"] = [offsets.view]
-        if terms.masks:
-            masks = [mask[points].probes(PLACES) for mask in terms.masks]
-            inputs["mask"] = factors.as_views(form, masks, np.ones(len(points)), frame, "mask")
-        settings = offsets.starts.window.as_lists() | {
-            "group": total.owners,
-            "offset_group": len(table),
-        }
-        settings |= {} if layout == "nchw" else {"layout": layout}
-        yield Match(
-            nodes.convolution_type(inputs),
-            inputs,
-            settings,
-            views.cheapest(form, outputs, frame, "result"),
-            constants=functools.partial(_parameters, total, ordered, offsets.starts.window.kernel),
-        )
+    return Match(
+        nodes.convolution_type(inputs),
+        inputs,
+        settings | ({} if layout == "nchw" else {"layout": layout}),
+        views.cheapest(form, outputs, frame, "result"),
+        constants=functools.partial(_parameters, total, table, kernel.kernel),
+    )
 
 
 def _parameters(total: SampleSum, ordered: np.ndarray, kernel: Sequence[int]) -> dict[str, Any]:

@@ -18,9 +18,9 @@ def separate(
     """The product of the factors that are fixed numbers, of this shape; and the others."""
     product, variables = np.ones(shape), []
     for factor in factors:
-        if not _is_fixed(form, factor):
+        if not is_fixed(form, factor):
             roots = Lineage(form, factor).roots()
-            if not _is_fixed(form, roots):
+            if not is_fixed(form, roots):
                 variables.append(factor)
                 continue
             if not all(form.is_constant(tensor) for tensor, _ in factor.by_tensor()):
@@ -39,5 +39,5 @@ def as_views(
     return [views.cheapest(form, Lineage(form, factor).cuts(), frame, what) for factor in factors]
 
 
-def _is_fixed(form: NormalForm, elements: Elements) -> bool:
+def is_fixed(form: NormalForm, elements: Elements) -> bool:
     return all(form.is_fixed(tensor) for tensor, _ in elements.by_tensor())

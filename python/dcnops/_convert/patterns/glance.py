@@ -9,6 +9,8 @@ from dcnops._graph import loading
 from dcnops._schema import DOMAIN
 
 _TESTS = ("Less", "LessOrEqual", "Equal", "Greater", "GreaterOrEqual")
+_FINDERS = ("ArgMax", "ArgMin", "NonZero", "NonMaxSuppression")
+_WHOLE = (onnx.TensorProto.INT32, onnx.TensorProto.INT64)
 _CARRIERS = {*MAPS, *MOVES, "CastLike", "If"} - {*_TESTS}
 
 
@@ -16,23 +18,31 @@ def may_hold_one(model: onnx.ModelProto) -> bool:
     """A bilinear GridSample, or two gathers at indices that were rounded from data."""
     rounded, gathers = set[str](), list[onnx.NodeProto]()
     varying = {value.name for value in model.graph.input}
+    real = {v.name for v in model.graph.input if v.type.tensor_type.elem_type not in _WHOLE}
 
     def search(nodes: Iterable[onnx.NodeProto]) -> bool:
         for node in nodes:
             graphs = [a.g for a in node.attribute if a.type == a.GRAPH]
-            varying.update(value.name for graph in graphs for value in graph.input)
+            for names in (varying, real):
+                names.update(value.name for graph in graphs for value in graph.input)
             if _is_bilinear(node) or any(search(graph.node) for graph in graphs):
                 return True
             sources = [*node.input, *(value.name for graph in graphs for value in graph.output)]
             if node.op_type in ("Shape", "Size") or varying.isdisjoint(sources):
                 continue
             varying.update(node.output)
+            is_whole = any(a.name == "to" and a.i in _WHOLE for a in node.attribute)
             if node.op_type in GATHERS and not rounded.isdisjoint(sources[1:]):
                 gathers.append(node)
-            elif node.op_type == "Floor" or (
-                node.op_type in _CARRIERS and not rounded.isdisjoint(sources)
+            elif (
+                node.op_type == "Floor"
+                or (is_whole and sources[0] in real)
+                or (node.op_type in _CARRIERS and not rounded.isdisjoint(sources))
             ):
                 rounded.update(node.output)
+            is_kept = node.op_type in _CARRIERS - {"Cast"} and real.isdisjoint(sources)
+            if not (is_whole or is_kept or node.op_type in (*_TESTS, *_FINDERS)):
+                real.update(node.output[: 1 if node.op_type == "TopK" else None])
         return len(gathers) > 1
 
     # A layer's parts may lie in different functions, so there its operators have to do.

@@ -5,6 +5,7 @@ import onnx_ir as ir
 from dcnops import _schema as schema
 from dcnops._convert.analysis.normal import NormalForm, border_of
 from dcnops._errors import Refusal
+from dcnops._graph import nodes
 from dcnops._graph.editor import Editor, Patch, Site
 from dcnops._graph.query import FLOATS, attributes, is_op, name_of, operands
 
@@ -12,7 +13,7 @@ from dcnops._graph.query import FLOATS, attributes, is_op, name_of, operands
 def replace(editor: Editor, node: ir.Node) -> Site | None:
     """Gives the site of the Sample that does its work. Other modes, ranks and types have none."""
     if not is_op(node, "GridSample") or len(operands(node)) != 2:
-        return node.meta.get("site")
+        return node.meta.get("site") if nodes.is_ours(node, schema.SAMPLE) else None
     values, shapes = (*operands(node), node.outputs[0]), editor.shapes
     ranks = {len(shape) for shape in map(shapes.shape, values) if shape is not None}
     types = set(map(shapes.dtype, values)) - {None}

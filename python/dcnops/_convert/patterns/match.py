@@ -14,6 +14,7 @@ from dcnops._convert.analysis.sizes import Size, Sizer
 from dcnops._convert.analysis.views import View
 from dcnops._convert.proof import Proof
 from dcnops._errors import Refusal
+from dcnops._graph import nodes
 from dcnops._graph.editor import Editor, Patch
 
 
@@ -27,6 +28,10 @@ class Match:
     constants: Callable[[], dict[str, Any]] = dict
     """More inputs, which are costly to read: arrays, or views."""
     levels: Sequence[Sequence[Size]] = field(default_factory=list)
+    prepare: Callable[[Sizer, dict[str, Any], str], str] = lambda sizer, roles, rule: rule
+    """Makes the node's inputs from the views, for a rule at the border. Gives the node's border."""
+    borders: Sequence[str] = ()
+    """The rules to try, if not those that the samplers suggest."""
 
     @property
     def cost(self) -> tuple[float, ...]:
@@ -38,21 +43,18 @@ class Match:
         inputs, (output,) = self.inputs | self.constants(), self.output.sources
         views = (view for role in inputs.values() if isinstance(role, list) for view in role)
         leaves = dict.fromkeys(source for view in views for source in view.sources)
-        proof, replaced = (
-            Proof(editor.shapes, form.budget, output, leaves),
-            between(form, output, leaves),
-        )
+        proof = Proof(editor.shapes, form.budget, output, leaves)
+        replaced = between(form, output, leaves)
         maps = (
             form.step(value).inputs[0] for value in replaced if form.step(value).kind is Kind.SAMPLE
         )
         spare = [value for image in maps for value in between(form, image, leaves)][::-1]
         reasons = []
-        for border in borders:
+        for rule in self.borders or borders:
             with Patch(editor, name) as patch:
                 sizer = Sizer(patch, [*leaves, output], set(replaced))
                 sizer.fall_back_on(spare)
-                roles = self._roles(sizer, inputs, replaced)
-                node = patch.ours(self.op_type, roles, self.settings | _border(border))
+                node = self._node(sizer, inputs, rule, replaced)
                 result = self.output.restore(sizer, node.outputs[0])
                 try:
                     proof.require_equal(result)
@@ -66,9 +68,9 @@ class Match:
                 return node
         raise reasons[0]
 
-    def _roles(
-        self, sizer: Sizer, inputs: dict[str, Any], replaced: list[ir.Value]
-    ) -> dict[str, Any]:
+    def _node(
+        self, sizer: Sizer, inputs: dict[str, Any], rule: str, replaced: list[ir.Value]
+    ) -> ir.Node:
         patch, shapes, roles = sizer.patch, sizer.patch.editor.shapes, {}
         for role, views in inputs.items():
             if isinstance(views, list):
@@ -78,17 +80,18 @@ class Match:
                 if role == "x" and parts[1:]:
                     parts = [patch.op("Concat", *parts, axis=1)]
                 roles[role] = functools.reduce(functools.partial(patch.op, "Mul"), parts)
+        roles |= _levels(sizer, self.levels) if self.levels else {}
+        border = self.prepare(sizer, roles, rule)
         roles = patch.in_one_type(roles)
         dtype: Any = shapes.dtype(roles["x"])
         for role, array in inputs.items():
             if isinstance(array, np.ndarray):
                 roles[role] = _constant(patch, array.astype(dtype.numpy()), replaced)
         roles = {role: patch.folded(value) for role, value in roles.items()}
-        return roles | (_levels(sizer, self.levels) if self.levels else {})
-
-
-def _border(border: str) -> dict[str, str]:
-    return {} if border == "zero" else {"border": border}
+        op_type = nodes.convolution_type(roles) if "weight" in roles else self.op_type
+        return patch.ours(
+            op_type, roles, self.settings | ({} if border == "zero" else {"border": border})
+        )
 
 
 def _constant(patch: Patch, array: np.ndarray, replaced: Iterable[ir.Value]) -> ir.Value:
@@ -107,7 +110,10 @@ def _levels(sizer: Sizer, levels: Sequence[Sequence[Size]]) -> dict[str, Any]:
     if all(map(sizes.is_static, flat)):
         extents = np.array(levels, np.int64)[..., 0]
         starts = extents.prod(1).cumsum() - extents.prod(1)
-        return {"spatial_shapes": extents, "level_start_index": starts}
+        return {
+            "spatial_shapes": patch.constant(extents),
+            "level_start_index": patch.constant(starts),
+        }
     table = patch.reshape(sizer.shape(flat), [-1, 2])
     areas = patch.op("Mul", *(patch.op("Gather", table, axis, axis=1) for axis in (0, 1)))
     return {"spatial_shapes": table, "level_start_index": patch.op("CumSum", areas, 0, exclusive=1)}

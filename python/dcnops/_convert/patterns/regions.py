@@ -13,7 +13,7 @@ from dcnops._convert.analysis import contraction, quantised
 from dcnops._convert.analysis.budget import Budget
 from dcnops._convert.analysis.lineage import Lineage
 from dcnops._convert.analysis.normal import GATHERS, Kind, NormalForm, Step
-from dcnops._convert.patterns.samplers import Sampler, rounded_values
+from dcnops._convert.patterns.samplers import Sampler, resting_coordinates, rounded_values
 from dcnops._errors import Refusal
 from dcnops._graph import nodes
 from dcnops._graph.query import is_op, operand, operands
@@ -76,6 +76,10 @@ class Survey:
     """One pass over a graph. Replacing a region leaves the others valid."""
 
     def __init__(self, graph: ir.Graph, shapes: Shapes) -> None:
+        form, starts = NormalForm(shapes, shapes.traces[0]), set(possible_samplers(graph))
+        for gather in (node.outputs[0] for node in starts if is_op(node, *GATHERS)):
+            if form.step(gather).kind is Kind.SAMPLE and len(rounded_values(form, gather)) == 1:
+                shapes.as_data |= resting_coordinates(form, gather)
         self._form = NormalForm(shapes, shapes.traces[0])
         self._order = {node: place for place, node in enumerate(graph)}
         self._flows: dict[ir.Value, _Flow] = {}
@@ -91,7 +95,7 @@ class Survey:
         self._origins = functools.cache(self._find_origins)
         self._first_read = functools.cache(self._find_first_read)
         self.samplers: list[ir.Value] = []
-        starts, reached = set(possible_samplers(graph)), set[ir.Node]()
+        reached = set[ir.Node]()
         for node in graph:
             if node in reached or node in starts:
                 for value in node.outputs:

@@ -2,8 +2,9 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,13 @@ from dcnops._convert.analysis import indexing
 from dcnops._convert.analysis.elements import Elements, ranks
 from dcnops._convert.analysis.evaluation import evaluate, grid_reads
 from dcnops._convert.analysis.indexing import LOST
+from dcnops._convert.analysis.lineage import Lineage
 from dcnops._convert.analysis.normal import GATHERS, Kind, NormalForm
 from dcnops._errors import Refusal
 
 _GUESSES = np.array([0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128])
 """Coordinates, of which some pair lies in the map, whatever its padding."""
+_SIZES = 8  # as many numbers as a shape may have
 _LENGTHS = (2**9, 2**14, 2**20)  # of the lines along which a map is measured
 
 Pixels = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -37,6 +40,8 @@ class Map:
     strides: tuple[int, ...]
     first: tuple[int, ...] = (0, 0)
     """The sampler's coordinates of the first pixel."""
+    resting: int | None = None
+    """The axis along which the indices are constants, if there is one."""
 
 
 @dataclass(frozen=True)
@@ -70,8 +75,26 @@ def rounded_values(form: NormalForm, value: ir.Value) -> set[ir.Value]:
     return floored or truncated
 
 
+def resting_coordinates(form: NormalForm, gather: ir.Value) -> set[ir.Value]:
+    """The constants that are rounded into its indices, as along a snake that bends one way."""
+    found, stack, seen = set(), [form.step(gather).inputs[1]], set[ir.Value]()
+    while stack:
+        value = stack.pop()
+        if value in seen or math.prod(form.trace.shape(value) or ()) <= _SIZES:
+            continue
+        seen.add(value)
+        step = form.step(value)
+        if step.op_type == "Floor":
+            found |= {*filter(form.is_constant, step.inputs)}
+        elif step.kind in (Kind.MOVE, Kind.MAP):
+            stack.extend(step.data)
+    return found
+
+
 class Sampler:
-    def __init__(self, form: NormalForm, value: ir.Value) -> None:
+    def __init__(self, form: NormalForm, value: ir.Value, is_2d: bool = False) -> None:
+        """`is_2d` tells that of a gather which rounds only one coordinate."""
+        self._is_2d = is_2d
         self.form, self.value, self.step = form, value, form.step(value)
         self.is_gather = self.step.op_type in GATHERS
         self.rounded = rounded_values(form, value) if self.is_gather else set()
@@ -94,10 +117,28 @@ class Sampler:
             )
         pair = self._coordinates(first)
         found = self._measure(lambda i, j: self._gather(first, pair, i, j).ravel())
+        if not pair[0].scale.any():
+            found = self._with_resting_axis(found) if self._is_2d else replace(found, resting=0)
         if 0 < found.strides[0] < found.strides[1]:
-            self._swaps = True
-            return Map(found.tensor, found.extent[::-1], found.strides[::-1], found.first[::-1])
+            self._swaps, resting = True, None if found.resting is None else 1
+            return Map(
+                found.tensor, found.extent[::-1], found.strides[::-1], found.first[::-1], resting
+            )
         return found
+
+    def _with_resting_axis(self, line: Map) -> Map:
+        """The axis next to that of `line`, as the nearest 4-D tensor upstream has it."""
+        (_, length), (_, stride) = line.extent, line.strides
+        shape = self.form.shape(self.step.inputs[0])
+        unit = indexing.strides_of(shape)[self.step.settings.get("axis", 0)]
+        step = unit if stride > unit else stride * length
+        probes = Elements.of(line.tensor, np.array([[0], [step % self.form.size(line.tensor)]]))
+        for found in Lineage(self.form, probes).shared():
+            own = self.form.shape(found.tensors[0])
+            for size, distance in zip(own, indexing.strides_of(own), strict=True):
+                if len(own) == 4 and size > 1 and distance == found.index[1, 0]:
+                    return Map(line.tensor, (size, length), (step, stride), (0, line.first[1]), 0)
+        raise Refusal("its map is not 2-D")
 
     def locate(self, index: np.ndarray) -> Points:
         """For a gather, each element is one corner, and is taken for the top left one."""
@@ -121,7 +162,8 @@ class Sampler:
             stride = found.strides[axis]
             at = pixel // max(stride, 1) % found.extent[axis]
             pixel = pixel - at * stride
-            placed.append(coordinate.with_map(coordinate.scale, at - middle[axis])[columns])
+            shift = at if axis == found.resting else at - middle[axis]
+            placed.append(coordinate.with_map(coordinate.scale, shift)[columns])
         return Points(columns, Elements.of(found.tensor, pixel)[columns], *placed)
 
     def _measure(self, pixels: Pixels) -> Map:

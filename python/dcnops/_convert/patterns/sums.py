@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx_ir as ir
@@ -13,7 +13,7 @@ from dcnops._convert.analysis.elements import Elements, firsts, ranks
 from dcnops._convert.analysis.lineage import Cut, Lineage
 from dcnops._convert.analysis.normal import Kind, NormalForm, between
 from dcnops._convert.analysis.sizes import Size
-from dcnops._convert.patterns import terms
+from dcnops._convert.patterns import factors, terms
 from dcnops._convert.patterns.axes import Axes, Digit, count, offset
 from dcnops._convert.patterns.regions import Region
 from dcnops._convert.patterns.samplers import Map, Unrelated
@@ -77,7 +77,10 @@ class SampleSum:
         index = np.append(starts, filters[:2][-1])[:, None] + owners
         blocks = list(terms.expand(self.form, region, index))
         self.addends = [block for block in blocks if block.value not in first.samplers]
-        self.terms = self._merge_corners(self._locate(blocks))
+        corners = self._locate(blocks)
+        self.terms = self._merge_corners(corners)
+        self.is_nearest = region.has_gathers and len(corners.owner) == len(self.terms.owner)
+        """Whether each sample is one pixel."""
         self.plane = self._planes(self.terms)
         """For each term, a number that tells its plane from the others."""
         self.point = self._points(self.terms)[0]
@@ -119,7 +122,7 @@ class SampleSum:
         )
 
     def coordinates(self, columns: np.ndarray, pairs: str, clamps: bool = True) -> Lineage:
-        """Of these terms, each as two columns in the order of `pairs`."""
+        """Of these terms, each as a column for each letter of `pairs`."""
         return self._lineage(self.terms[columns], pairs, clamps)
 
     def outputs(self, channels: np.ndarray) -> list[Cut]:
@@ -202,15 +205,16 @@ class SampleSum:
             found.sampler,
             found.y.identity(),
             found.x.identity(),
-            found.y.shift[0],
-            found.x.shift[0],
+            *found.y.shift,
+            *found.x.shift,
         )
         lineage = self._lineage(found[firsts(near)], "yx", clamps=True)
         roots = lineage.roots() if self.region.has_gathers else self._axes[0].source(lineage)
         identity, shift = roots.identity().reshape(-1, 2).T, roots.shift[0].reshape(-1, 2).T
         # A gather's corners are a pixel apart, and are one point.
         apart = () if self.region.has_gathers else (*shift.round(2), roots.scale[0, ::2].round(2))
-        return ranks(*identity, *apart)[near], shift.sum(0)[near]
+        total = roots.shift.sum(0).reshape(-1, 2).sum(1)
+        return ranks(*identity, *apart)[near], total[near]
 
     def _locate(self, blocks: list[Block]) -> Terms:
         samplers, shares = self._axes[0].samplers, self._shares(blocks)
@@ -219,14 +223,14 @@ class SampleSum:
         for whole in (block for block in blocks if block.value in samplers):
             for block in terms.without_shares(self.form, whole, shares):
                 points = samplers[block.value].locate(block.index)
-                owner, factors = (
+                owner, own = (
                     block.owner[points.columns],
                     [f[points.columns] for f in block.factors],
                 )
                 if owner.size:
-                    kinds = list(map(self._is_mask, factors))
+                    kinds = list(map(self._is_mask, own))
                     masks, weights = (
-                        [f for f, is_mask in zip(factors, kinds, strict=True) if is_mask == wanted]
+                        [f for f, is_mask in zip(own, kinds, strict=True) if is_mask == wanted]
                         for wanted in (True, False)
                     )
                     sampler = np.full(len(owner), numbers[block.value])
@@ -262,7 +266,11 @@ class SampleSum:
         point, shift = self._points(found)
         sample = ranks(found.owner, point, self._planes(found))
         order = np.lexsort([shift.round(1), sample])
-        return found[order[firsts(sample[order])]]
+        found = found[order[firsts(sample[order])]]
+        if self._axes[0].samplers[self.region.samplers[0]].map.resting is None:
+            return found
+        # The shares along that axis are constants, which are part of the rule at the border.
+        return replace(found, masks=[m for m in found.masks if not factors.is_fixed(self.form, m)])
 
 
 def grouped(
@@ -282,7 +290,7 @@ def grouped(
 
 
 def _join(parts: list[Terms]) -> Terms:
-    def factors(lists: list[list[Elements]]) -> list[Elements]:
+    def aligned(lists: list[list[Elements]]) -> list[Elements]:
         ones = [Elements.of(ONE, np.zeros_like(part.y.index)) for part in parts]
         return [
             Elements.join(
@@ -297,5 +305,5 @@ def _join(parts: list[Terms]) -> Terms:
     planes, y, x = (
         Elements.join([getattr(p, name) for p in parts]) for name in ("planes", "y", "x")
     )
-    masks, weights = (factors([getattr(p, name) for p in parts]) for name in ("masks", "weights"))
+    masks, weights = (aligned([getattr(p, name) for p in parts]) for name in ("masks", "weights"))
     return Terms(owner, sampler, planes, y, x, masks, weights)

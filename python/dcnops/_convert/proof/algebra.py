@@ -132,20 +132,21 @@ class Algebra:
             total += (size * inverse if rest else quotient) * from_terms([(monomial, 1)])
         return total
 
-    def floor(self, real: Expression) -> Expression:
-        if is_whole(real) or is_number(real):
-            return math.floor(real) if is_number(real) else real
+    def floor(self, real: Expression, towards_zero: bool = False) -> Expression:
+        if is_whole(real):
+            return real
+        if is_number(real):
+            return math.trunc(real) if towards_zero else math.floor(real)
         real = self.framed(real)
+        ends = bounds(real)
+        towards_zero &= not _ordered(0, ends[0])
         low, high = (
-            None if end is None or not (is_number(end) or is_whole(end)) else self.floor(end)
-            for end in bounds(real)
+            self.floor(end, towards_zero)
+            if end is not None and (is_number(end) or is_whole(end))
+            else None
+            for end in ends
         )
-        return self.atoms(FLOOR, real, low=low, high=high)
-
-    def truncate(self, real: Expression) -> Expression:
-        if is_whole(real) or _ordered(0, bounds(real)[0]):
-            return self.floor(real)
-        return self.floor(self.maximum(real, 0)) - self.floor(self.maximum(-real, 0))
+        return self.atoms(FLOOR, real, towards_zero, low=low, high=high)
 
     def maximum(self, first: Expression, second: Expression) -> Expression:
         real, bound = (first, second) if is_size(second) else (second, first)
@@ -155,6 +156,8 @@ class Algebra:
         low, high = bounds(real)
         if _ordered(bound, low):
             return real
+        if is_number(bound) and is_whole(real) and (numbers := tables.numbers(real)) is not None:
+            return self.table(numbers.clip(bound))
         if _ordered(high, bound):  # a pixel stays one that its coordinate picks
             if not split(real)[0]:
                 return bound
@@ -190,11 +193,15 @@ class Algebra:
     def framed(self, real: Expression) -> Expression:
         """As a function of one coordinate, and of sizes."""
         piecewise, smooth, pure = split(real)
+        fixed = collect(smooth, lambda atom: not tables.is_table(atom)).get((), 0)
+        if fixed and len({*tables.extremes(fixed)}) == 1:  # its tables cancel
+            smooth, pure = smooth - fixed, pure + tables.extremes(fixed)[0]
         if smooth and smooth not in self._coordinates:
             if piecewise:
                 self._require_one_case(smooth)
                 raise Differs("it rounds or clamps a mixture of coordinates")
-            sign = 1 if leading_term(smooth)[1] > 0 else -1
+            data = from_terms(t for t in terms_of(smooth) if any(a.kind == LOAD for a in t[0]))
+            sign = 1 if leading_term(data or smooth)[1] > 0 else -1
             rest = from_terms((monomial, c - round(c)) for monomial, c in terms_of(pure))
             coordinate = self.atoms(COORDINATE, (smooth + rest) * sign, is_whole=False)
             self._coordinates[smooth] = coordinate * sign - rest
@@ -206,7 +213,7 @@ class Algebra:
 
     def _cancelled(self, other: Expression, size: Expression) -> Expression:
         if is_number(size):
-            return other * size
+            return from_terms((m, _rounded(c * size)) for m, c in terms_of(other))
         total = 0
         for inverses, rest in collect(other, lambda atom: atom.kind == INVERSE).items():
             factor, kept = size, 1
@@ -222,6 +229,17 @@ class Algebra:
             unknowns = [atom for atom in atoms_of(expression) if atom.kind != SIZE]
             if unknowns and all(map(tables.is_table, unknowns)):
                 raise tables.Cases(unknowns[0].arguments[0])
+
+
+def _rounded(number: float) -> float:
+    """Without the error of a division and a multiplication in double."""
+    if isinstance(number, int):
+        return number
+    return (
+        round(2 * number) / 2
+        if abs(number) > 0.4 and abs(math.remainder(number, 0.5)) < 1e-13
+        else number
+    )
 
 
 def _ordered(small: Expression | None, large: Expression | None) -> bool:

@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -69,7 +69,7 @@ class Comparison:
         tolerance = self._rounding.factors if old else self._rounding.coordinates
         if not _is_close(sum(old_rest), sum(new_rest), tolerance):
             raise Differs("what it adds to its samples differs")
-        groups = [list(self._samples(formula)) for formula in (old, new)]
+        groups = [self._merged(list(self._samples(formula))) for formula in (old, new)]
         (which, rows), (partner, others) = map(self._in_order, groups)
         if len(rows) != len(others):
             raise Differs("it takes another number of samples")
@@ -103,6 +103,33 @@ class Comparison:
             axes = range(max(lengths, default=0), self._axes - 1, -1) if lengths else ()
             shape = tuple(lengths.get(axis, 1) for axis in axes)
             yield _Samples(tensor, plane + first, function, factor, shape)
+
+    def _merged(self, groups: list[_Samples]) -> list[_Samples]:
+        """Along an axis whose indices are constants, a sample's two sides are two terms. They are
+        one wherever they read the same pixels, or one of them has no weight."""
+        merged: dict[Any, _Samples] = {}
+        for group in groups:
+            key = (group.tensor, group.function, group.shape)
+            joint = key in merged and self._joint(merged[key], group)
+            merged[key if joint or key not in merged else len(merged)] = joint or group
+        return list(merged.values())
+
+    def _joint(self, first: _Samples, second: _Samples) -> _Samples | None:
+        monomials = [set(m) for group in (first, second) for m, _ in terms_of(group.factor)]
+        common = set.intersection(*monomials)
+        parts = [collect(group.factor, common.__contains__) for group in (first, second)]
+        shared, *others = parts[0].keys() | parts[1].keys()
+        if others:
+            return None
+        a, b, gap = map(
+            tables.numbers, (*(part[shared] for part in parts), second.plane - first.plane)
+        )
+        if a is None or b is None or gap is None or ((a != 0) & (b != 0) & (gap != 0)).any():
+            return None
+        plane = first.plane + self._algebra.table(gap * ((a == 0) & (b != 0)))
+        return replace(
+            first, plane=plane, factor=from_terms([(shared, 1)]) * self._algebra.table(a + b)
+        )
 
     def _coordinates(self, *expressions: Expression) -> Iterator[Atom]:
         return itertools.chain(*map(sampling.coordinates_of, expressions))

@@ -232,7 +232,7 @@ class Formulas:
             if dtype == _BOOL:
                 is_bit = is_whole(inputs[0]) and lies_in(inputs[0], 0, 1)
                 return inputs[0] if is_bit else algebra.above(inputs[0]) + algebra.above(-inputs[0])
-            return algebra.truncate(inputs[0]) if dtype in _WHOLE else None
+            return algebra.floor(inputs[0], towards_zero=True) if dtype in _WHOLE else None
         is_real = bool(quantised.parameters(value) or (dtype and dtype.is_floating_point()))
         if not (is_real or dtype in (*_WHOLE, _BOOL)):
             return None  # it may wrap around

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from dcnops._convert.proof import tables
 from dcnops._convert.proof.algebra import ABOVE, COORDINATE, FLOOR, LOAD, MAX, Algebra, Differs
 from dcnops._graph.polynomial import (
     Atom,
@@ -48,8 +49,11 @@ def bilinear(
 ) -> Expression:
     """The sample at (y, x) of the map whose elements `pixel` gives."""
     sides = []
-    for real, size in zip(map(algebra.framed, at), extent, strict=True):
+    for real, size in zip(at, extent, strict=True):
+        fixed: Any = tables.numbers(real) if is_number(size) else None
         kept = 1
+        is_resting = fixed is not None and not (fixed % 1).any()
+        real = algebra.table(fixed.astype(int)) if is_resting else algebra.framed(real)
         if border == "clamp_inside":
             kept = algebra.above(real, or_equal=True) * algebra.above(size - real)
         real = real if border == "zero" else algebra.clamp(real, 0, size - 1)
@@ -135,7 +139,7 @@ def _marks(function: Expression) -> Iterator[tuple[Atom, Expression]]:
         straight = collect(substitute(gap, line), lambda atom: atom.kind != SIZE)
         slope, lag = straight.get(tuple(own), 0), straight.get((), 0)
         if abs(slope) == 1:
-            yield from [(own[0], lag * -slope)] * (atom.kind != FLOOR)
+            yield from [(own[0], lag * -slope)] * (atom.kind != FLOOR or atom.arguments[1])
         elif slope or atom.kind == FLOOR or not is_number(lag) or abs(lag) > 2:
             raise OtherSample
 
@@ -180,7 +184,7 @@ def _evaluate(function: Expression, given: Mapping[Atom, Any], slack: float) -> 
             return np.maximum(real, substitute(_snapped(atom.arguments[1], slack), value_of))
         if atom.kind == ABOVE:
             return 1.0 * (real >= 0 if atom.arguments[1] else real > 0)
-        return np.floor(real)
+        return np.trunc(real) if atom.arguments[1] else np.floor(real)
 
     # Its pixels are its only atoms that change along both axes, so they are multiplied last.
     by_pixel = collect(function, lambda atom: atom.kind == LOAD).items()

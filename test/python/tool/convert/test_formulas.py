@@ -59,7 +59,7 @@ def numbers(formula, x):
         first, *rest = (substitute(argument, value_of) for argument in atom.arguments)
         return {
             "coordinate": lambda: first,
-            "floor": lambda: np.floor(first),
+            "floor": lambda: np.trunc(first) if rest[0] else np.floor(first),
             "max": lambda: np.maximum(first, *rest),
             "above": lambda: 1 * (first >= 0 if rest[0] else first > 0),
         }[atom.kind]()
