@@ -76,7 +76,7 @@ def rounded_values(form: NormalForm, value: ir.Value) -> set[ir.Value]:
 
 
 def resting_coordinates(form: NormalForm, gather: ir.Value) -> set[ir.Value]:
-    """The constants that are rounded into its indices, as along a snake that bends one way."""
+    """What follows from the sizes and is rounded into its indices, as along a snake."""
     found, stack, seen = set(), [form.step(gather).inputs[1]], set[ir.Value]()
     while stack:
         value = stack.pop()
@@ -85,7 +85,7 @@ def resting_coordinates(form: NormalForm, gather: ir.Value) -> set[ir.Value]:
         seen.add(value)
         step = form.step(value)
         if step.op_type == "Floor":
-            found |= {*filter(form.is_constant, step.inputs)}
+            found |= {v for v in step.inputs if form.is_constant(v) and not form.is_fixed(v)}
         elif step.kind in (Kind.MOVE, Kind.MAP):
             stack.extend(step.data)
     return found
