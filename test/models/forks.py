@@ -335,7 +335,12 @@ def deformable_attention_core_func_v2(
 ):
     """D-FINE's, whose value is split into levels already."""
     if method == "discrete":
-        sampling_locations = sampling_locations.round()
+        parts = zip(sampling_locations.split(num_points_list, 3), value_spatial_shapes, strict=True)
+        centres = []
+        for part, (height, width) in parts:
+            sides = torch.tensor([width, height])
+            centres.append(((part * sides + 0.5).long().clamp(0, height - 1) + 0.5) / sides)
+        sampling_locations = torch.cat(centres, 3)
     tensors = value, value_spatial_shapes, sampling_locations, attention_weights
     return sample_levels(*tensors, num_points_list)
 

@@ -1,7 +1,9 @@
 """Layers that sample by gathers, with the rules that their projects have at the border."""
 
+import io
 import itertools
 
+import onnx
 import torch
 from torch import nn
 from transformers.models.d_fine.modeling_d_fine import multi_scale_deformable_attention_v2
@@ -132,3 +134,10 @@ class Discrete(nn.Module):
             self.points,
             self.method,
         )
+
+
+def exported(layer, x, dynamic=False):
+    file, axes = io.BytesIO(), {"image": {0: "n", 2: "h", 3: "w"}} if dynamic else None
+    options = {"input_names": ["image"], "dynamic_axes": axes, "opset_version": 17}
+    torch.onnx.export(layer, (x,), file, dynamo=False, **options)
+    return onnx.load_from_string(file.getvalue())

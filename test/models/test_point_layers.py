@@ -1,15 +1,16 @@
 """Layers that are exported as webs of gathers become one node, with the same answer."""
 
-import io
 from functools import partial
 
 import dcnops
-import onnx
+import dcnops.torch
+import forks
 import onnxslim
 import pytest
 import torch
-from point_layers import AnyShape, Discrete, Snake, Warp
-from support import our_nodes, relative_error, run
+from point_layers import AnyShape, Discrete, Snake, Warp, exported
+from routes import kernel_calls
+from support import OnPyramid, our_nodes, randomized, relative_error, run
 
 LAYERS = {
     "any shape": (AnyShape, "DCNv2"),
@@ -22,13 +23,6 @@ LAYERS = {
 }
 
 
-def exported(layer, x, dynamic=False):
-    file, axes = io.BytesIO(), {"image": {0: "n", 2: "h", 3: "w"}} if dynamic else None
-    options = {"input_names": ["image"], "dynamic_axes": axes, "opset_version": 17}
-    torch.onnx.export(layer, (x,), file, dynamo=False, **options)
-    return onnx.load_from_string(file.getvalue())
-
-
 @pytest.mark.parametrize("form", ["static", "slimmed", "dynamic"])
 @pytest.mark.parametrize("name", LAYERS)
 def test_it_becomes_one_node(name, form):
@@ -39,7 +33,7 @@ def test_it_becomes_one_node(name, form):
     converted = dcnops.convert(model)
     assert our_nodes(converted) == {becomes: 1}
     assert not {"GatherElements", "GatherND"} & {node.op_type for node in converted.graph.node}
-    for image in images + [3 * torch.randn(1, 6, 21, 10)] * (form == "dynamic"):
+    for image in images + [3 * torch.randn(2, 6, 21, 10)] * (form == "dynamic"):
         (expected,), (actual,) = (
             run(m.SerializeToString(), image.numpy()) for m in (model, converted)
         )
@@ -49,3 +43,16 @@ def test_it_becomes_one_node(name, form):
             None, {"image": images[0].numpy()}
         )
         assert relative_error(session, layer(images[0]).numpy()) < 1e-4
+
+
+@pytest.mark.parametrize(
+    "build", [partial(Discrete, 16), lambda: OnPyramid(forks.DFineAttention("discrete"))]
+)
+@torch.no_grad()
+def test_swap_takes_discrete_attention_with_each_project_s_clamp(build):
+    layer, x = randomized(build()), torch.randn(2, 16, 9, 14)
+    expected = layer(x)
+    assert dcnops.torch.swap(layer)
+    with kernel_calls() as calls:
+        actual = layer(x)
+    assert calls and relative_error(actual.numpy(), expected.numpy()) < 1e-5

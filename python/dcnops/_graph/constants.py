@@ -97,6 +97,8 @@ def _shape_arithmetic(
         return arrays[0].astype(dtype.numpy())
     if op_type == "Div" and dtype.is_integer() and all(map(operator.methodcaller("all"), arrays)):
         return (arrays[0] - np.fmod(*arrays)) // arrays[1]
+    if op_type == "Expand":
+        return np.broadcast_to(arrays[0], shape)
     if op_type == "Gather":
         return arrays[0].take(arrays[1], axis)
     return np.concatenate(arrays, axis) if op_type == "Concat" else None

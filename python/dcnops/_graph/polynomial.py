@@ -128,7 +128,7 @@ def substitute(expression: Expression, value_of: Callable[[Atom], Any]) -> Any:
     values: dict[Atom, Any] = {atom: value_of(atom) for atom in atoms_of(expression)}
     if all(value is None for value in values.values()):
         return expression
-    values |= {atom: Polynomial({(atom,): 1}) for atom, v in values.items() if v is None}
+    values |= {atom: Atoms.alone(atom) for atom, v in values.items() if v is None}
     return sum(math.prod((values[atom] for atom in m), start=c) for m, c in terms_of(expression))
 
 

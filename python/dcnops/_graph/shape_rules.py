@@ -3,12 +3,15 @@
 A rule may take it that its node runs. It gives None for an axis that it cannot tell.
 """
 
+import contextlib
 import itertools
 import math
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import onnx_ir as ir
 
 from dcnops._graph.polynomial import Expression, exact_quotient, is_number
@@ -17,6 +20,7 @@ from dcnops._graph.sizes import Sizes, at_most, least
 from dcnops._schema import Window
 
 Dimensions = list[Any]
+_POOLS = ("MaxPool", "AveragePool", "LpPool")
 _ENDLESS = 2**31 - 1  # as the end of a Slice
 
 
@@ -188,24 +192,28 @@ def _pad(call: Call) -> Dimensions:
     return shape
 
 
+def _weight(call: Call) -> Dimensions | None:
+    op_type = call.node.op_type
+    return None if op_type in _POOLS else call.shape(3 if op_type == "QLinearConv" else 1)
+
+
+def _window_of(call: Call) -> Window:
+    rank, mode, weight = len(call.shape()) - 2, call.setting("auto_pad", "NOTSET"), _weight(call)
+    strides, dilations = (call.setting(name) or [1] * rank for name in ("strides", "dilations"))
+    kernel = weight[2:] if weight else call.setting("kernel_shape")
+    pads = (mode != "VALID" and call.setting("pads")) or [0] * 2 * rank
+    return Window(kernel, strides, dilations, pads, mode if mode.startswith("SAME") else None)
+
+
 def _window(call: Call) -> Dimensions:
     """A convolution or a pooling."""
-    (batch, channels, *extent), op_type = call.shape(), call.node.op_type
-    weight = call.shape(3 if op_type == "QLinearConv" else 1) if "Conv" in op_type else None
-    rank, mode = len(extent), call.setting("auto_pad", "NOTSET")
-    strides, dilations = (call.setting(name) or [1] * rank for name in ("strides", "dilations"))
-    window = Window(
-        weight[2:] if weight else call.setting("kernel_shape"),
-        strides,
-        dilations,
-        (mode != "VALID" and call.setting("pads")) or [0] * 2 * rank,
-        mode if mode.startswith("SAME") else None,
-    )
+    (batch, channels, *extent), weight, window = call.shape(), _weight(call), _window_of(call)
+    is_unsure = call.setting("ceil_mode") or (window.auto_pad and max(window.dilations) > 1)
     result = [batch, weight[0] if weight else channels]
     for axis, size in enumerate(extent):
         count = window.positions(axis, size, call.sizes.floor)
         # Hosts differ on a pooling's last window, and on one that does not fit at all.
-        if not weight and (call.setting("ceil_mode") or least(count) < 1):
+        if not weight and (is_unsure or least(count) < 1):
             count = call.sizes.unknown("pool", size, axis, str(window), call.setting("ceil_mode"))
         elif call.is_certain:
             call.sizes.require_positive(count)
@@ -232,7 +240,7 @@ def _blocks(call: Call) -> Dimensions:
     return [batch, channels * block**2, *(call.sizes.floor(size, block) for size in extent)]
 
 
-_WINDOWS = ("Conv", "ConvInteger", "QLinearConv", "FusedConv", "MaxPool", "AveragePool", "LpPool")
+_WINDOWS = ("Conv", "ConvInteger", "QLinearConv", "FusedConv", *_POOLS)
 _RULES: dict[str, Callable[[Call], Any]] = {
     **dict.fromkeys(_WINDOWS, _window),
     **dict.fromkeys(("Resize", "Upsample"), _resize),
@@ -244,6 +252,25 @@ _RULES: dict[str, Callable[[Call], Any]] = {
     "ConstantOfShape": lambda call: call.given(0),
     "Tile": lambda call: list(map(math.prod, zip(call.shape(), call.given(1), strict=True))),
 }
+
+
+def is_disputed(call: Call, inferred: Any) -> bool:
+    """Of a node whose sizes are numbers: whether ONNX Runtime gives it another shape than onnx."""
+    op_type = call.node.op_type
+    with contextlib.suppress(Unknown):
+        if op_type in ("Resize", "Upsample") and inferred and not call.given(3):
+            shape, scales = (
+                call.shape(),
+                call.given(1 if len(call.node.inputs) < 3 else 2, "scales"),
+            )
+            pairs = zip(call.setting("axes") or range(len(shape)), scales, strict=False)
+            return any(int(np.float32(shape[a]) * np.float32(by)) != inferred[a] for a, by in pairs)
+        if op_type in _POOLS and inferred:
+            window, extent = _window_of(call), call.shape()[2:]
+            lasts = ((size - 1) * by for size, by in zip(inferred[2:], window.strides, strict=True))
+            is_late = any(map(operator.ge, lasts, map(operator.add, extent, window.pads)))
+            return is_late or bool(window.auto_pad and max(window.dilations) > 1)
+    return False
 
 
 def infer(call: Call) -> list[Dimensions | None]:

@@ -35,13 +35,15 @@ class Shapes:
     """`exact` holds for every input. `traces` are at sample sizes, two of a dynamic model. They
     may propose a rewrite, and never accept one."""
 
-    def __init__(self, subject: Subject) -> None:
+    def __init__(self, subject: Subject, trusts_names: bool = True) -> None:
+        """With `trusts_names`, axes that the file gives one name are equal. Batches always are."""
+        self._trusts_names = trusts_names
         self._subject, graph = subject, subject.graph
         self.dynamic = any(None in (declared_shape(value) or ()) for value in graph.inputs)
         self.as_data: set[ir.Value] = set()
         """Constants that a pattern is to see as it sees data: coordinates that never move."""
         sizes = Sizes()
-        bound = _bind(graph, lambda value, axis: sizes.unknown(value, axis, low=1))
+        bound = _bind(graph, lambda value, axis: sizes.unknown(value, axis, low=1), trusts_names)
         self.exact = Trace(subject, *bound, sizes if self.dynamic else None)
         self._options = self._samples() if self.dynamic else iter([[self.exact]])
         self.traces = next(self._options)
@@ -70,7 +72,7 @@ class Shapes:
         if shape is not None:
             return tuple(size if is_number(size) else None for size in shape)
         declared = declared_shape(value)
-        return declared and (None,) * len(declared) if self.dynamic else declared
+        return declared and (None,) * len(declared)
 
     def dtype(self, value: ir.Value) -> ir.DataType | None:
         return value.dtype or self.exact.dtype(value)
@@ -81,6 +83,13 @@ class Shapes:
             return self.exact.array(value) if value and self.exact.is_fixed(value) else None
         except Refusal:
             return None
+
+    def doubting_names(self) -> "Shapes | None":
+        """Those in which only batches are equal by their names, if that makes a difference."""
+        inputs = (value.shape for value in self._subject.graph.inputs if value.shape)
+        names = [str(size) for shape in inputs for size in shape[1:] if not isinstance(size, int)]
+        shared = {name for name in names if names.count(name) > 1} - {*_NO_NAMES}
+        return Shapes(self._subject, trusts_names=False) if shared else None
 
     def working_size(self) -> int:
         """A size for the dynamic axes but the batch: the least at which the model gets furthest."""
@@ -97,15 +106,26 @@ class Shapes:
         """Independent axes get different sizes first. The model may need them to be equal."""
         for pair in _SAMPLES:
             apart, alike = (
-                [bind_inputs(self._subject.graph, *sample, step) for sample in pair]
+                [
+                    bind_inputs(self._subject.graph, *sample, step, self._trusts_names)
+                    for sample in pair
+                ]
                 for step in (_FURTHER, 0)
             )
-            for bindings in (apart, alike)[apart == alike :]:
-                yield [Trace(self._subject, *b, exact=self.exact) for b in bindings]
+            for bindings in [apart] if apart == alike else [apart, alike]:
+                yield [
+                    Trace(self._subject, self._as_required(shapes), symbols, exact=self.exact)
+                    for shapes, symbols in bindings
+                ]
+
+    def _as_required(self, shapes: Mapping[ir.Value, Shape]) -> dict[ir.Value, Shape]:
+        """An export may declare an axis dynamic, and have one size of it built in."""
+        pairs = {v: zip(self.shape(v) or s, s, strict=True) for v, s in shapes.items()}
+        return {v: tuple(size or sample for size, sample in own) for v, own in pairs.items()}
 
 
 def bind_inputs(
-    graph: ir.Graph, batch: int, sizes: Sequence[int], step: int = 0
+    graph: ir.Graph, batch: int, sizes: Sequence[int], step: int = 0, trusts_names: bool = True
 ) -> tuple[dict[ir.Value, tuple[int, ...]], dict[str, int]]:
     """A concrete shape for each input of known rank, and the sizes given to named axes.
 
@@ -118,11 +138,11 @@ def bind_inputs(
             supplies[value] = itertools.cycle([size + step * len(supplies) for size in sizes])
         return next(supplies[value]) if axis else batch
 
-    return _bind(graph, choose)
+    return _bind(graph, choose, trusts_names)
 
 
 def _bind(
-    graph: ir.Graph, choose: Callable[[ir.Value, int], Any]
+    graph: ir.Graph, choose: Callable[[ir.Value, int], Any], trusts_names: bool
 ) -> tuple[dict[ir.Value, tuple[Any, ...]], dict[str, Any]]:
     """An initializer that is also an input is only a default, so it is bound like any other."""
     shapes, symbols = {}, dict[str, Any]()
@@ -131,7 +151,7 @@ def _bind(
         for axis in (axis for axis, size in enumerate(shape) if size is None):
             name = str(value.shape and value.shape[axis])
             shape[axis] = symbols[name] if name in symbols else choose(value, axis)
-            if name not in _NO_NAMES:
+            if name not in _NO_NAMES and (trusts_names or not axis):
                 symbols[name] = shape[axis]
         shapes[value] = tuple(shape)
     return shapes, symbols

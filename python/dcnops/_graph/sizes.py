@@ -13,7 +13,6 @@ from dcnops._graph.polynomial import (
     Atom,
     Atoms,
     Expression,
-    Polynomial,
     atoms_of,
     constant_term,
     exact_quotient,
@@ -42,7 +41,7 @@ def least(size: Expression) -> float:
         return -math.inf
     if all(c > 0 and all(atom.low >= 0 for atom in m) for m, c in terms_of(capped) if m):
         return substitute(capped, lambda atom: atom.low)
-    above = substitute(capped, lambda atom: Polynomial({(atom,): 1}) + atom.low)
+    above = substitute(capped, lambda atom: Atoms.alone(atom) + atom.low)
     return constant_term(above) if all(c > 0 for m, c in terms_of(above) if m) else -math.inf
 
 
@@ -69,7 +68,7 @@ class Sizes:
         """Notes that the model runs only where they are equal."""
         (difference,) = self.resolved((first - second,))
         for atom in atoms_of(difference):
-            while least(factor := Polynomial({(atom,): 1})) > 0 and not is_number(difference):
+            while least(factor := Atoms.alone(atom)) > 0 and not is_number(difference):
                 if (rest := exact_quotient(difference, factor)) is None:
                     break
                 difference = rest
@@ -77,7 +76,7 @@ class Sizes:
             return
         newest = max(atoms_of(difference), key=lambda atom: atom.serial)
         factor = difference.terms.get((newest,))
-        value = factor and exact_quotient(Polynomial({(newest,): factor}) - difference, factor)
+        value = factor and exact_quotient(Atoms.alone(newest) * factor - difference, factor)
         if value and newest not in atoms_of(value) and least(value) >= 0:
             self._equal[newest] = value
 
@@ -105,7 +104,7 @@ class Sizes:
     def floor(self, size: Expression, divisor: int = 1) -> Expression:
         """Of `size` / `divisor`."""
         if not all(atom.is_whole for atom in atoms_of(size)):
-            return self._function("Floor", size, divisor, low=least(size) // divisor)
+            return self._function("real floor", size, divisor, low=least(size) // divisor)
         scale = math.lcm(*(Fraction(c).denominator for _, c in terms_of(size)))
         divisor, terms = divisor * scale, [(m, int(c * scale)) for m, c in terms_of(size)]
         whole = from_terms((m, c // divisor) for m, c in terms)
@@ -116,7 +115,7 @@ class Sizes:
         rest, divisor = from_terms((m, c // common) for m, c in terms_of(rest)), divisor // common
         match leading_term(rest):
             case (Atom(arguments=("floor", inner, by)) as atom,), 1:  # as in a stack of strides
-                outer = rest - Polynomial({(atom,): 1})
+                outer = rest - Atoms.alone(atom)
                 return whole + self.floor(inner + outer * by, by * divisor)
         return whole + self._function("floor", rest, divisor, low=least(rest) // divisor)
 
@@ -191,7 +190,7 @@ class Sizes:
         return result if result is not None and _is_exact(result) else None
 
     def _function(self, name: str, *arguments: Expression, low: float) -> Expression:
-        whole = name.lower() == "floor" or all(map(is_whole, arguments))
+        whole = name.endswith("floor") or all(map(is_whole, arguments))
         return self.unknown(
             name, *arguments, low=-math.inf if math.isnan(low) else low, whole=whole
         )

@@ -172,12 +172,12 @@ class Trace:
 
     def _completed(self, value: ir.Value, fact: _Fact) -> _Fact:
         """Each size that inference has left open gets a symbol of its own. What a file declares
-        for a standard node is often stale, if its inputs were made dynamic later."""
+        for a standard node is often stale, or holds only for the data that it was traced with."""
         node, dtype, shape = value.producer(), fact.dtype or value.dtype, fact.shape
         if shape is None or None in shape:
-            if not self._is_symbolic or (
-                node and node.domain not in ("", MICROSOFT, schema.DOMAIN)
-            ):
+            is_foreign = node is not None and node.domain not in ("", MICROSOFT, schema.DOMAIN)
+            is_unasked = not self._is_symbolic and (node is None or node.domain == MICROSOFT)
+            if self._exact or is_foreign or is_unasked:
                 shape = self._declared(value).shape
             if self._is_symbolic and shape is not None:
                 shape = tuple(
@@ -236,7 +236,7 @@ class Trace:
             if known := self._unchanging(node):
                 return known
             facts = self._ask_onnx(node) if is_standard else self._ask_host(node)
-            return self._by_rules(node, facts) if self._is_symbolic else facts
+            return facts if self._exact else self._by_rules(node, facts)
         except Exception:  # The node is invalid, at least at this size. onnx raises many types.
             return []
 
@@ -261,6 +261,8 @@ class Trace:
             with contextlib.suppress(shape_rules.Unknown):
                 found = zip(facts, shape_rules.infer(self.call(node)), strict=True)
                 return [replace(f, shape=None if s is None else tuple(s)) for f, s in found]
+        elif shape_rules.is_disputed(self.call(node), facts[0].shape):
+            return [replace(fact, shape=fact.shape and (None,) * len(fact.shape)) for fact in facts]
         return facts
 
     def _named(self, node: ir.Node) -> tuple[dict[str, onnx.TypeProto], dict[str, Expression]]:

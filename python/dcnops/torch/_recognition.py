@@ -6,6 +6,7 @@ A name and its arguments propose a stand-in, and the probe accepts it.
 import inspect
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 from types import BuiltinMethodType, FunctionType, MethodType
 from typing import Any
@@ -129,6 +130,10 @@ def _python_function(function: FunctionType) -> Operator | None:
     for core in cores:
         if len(names) >= 4 and names[first:] == _arguments(core)[first : len(names)]:
             roles = _roles(_compatible(core, names), function)
+            if core is ours.attention_core_v2 and "method" in names:
+                with suppress(Unknown):  # The two differ only in their discrete method.
+                    forms = (form | {"method": "discrete"} for form in attention_forms())
+                    return _probed(function, ours.transformers_core_v2, roles, forms)
             return _probed(function, core, roles, attention_forms(), may_be_wrapper=not is_known)
     if is_known:
         raise Unknown(_OTHER_ARGUMENTS)

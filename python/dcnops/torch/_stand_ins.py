@@ -220,9 +220,40 @@ def attention_core_v2(
     num_points_list: Sequence[int],
     method: str = "default",
 ) -> Tensor:
-    """RT-DETRv2's, with a count of points for each level."""
-    tensors = value, value_spatial_shapes, None, sampling_locations, attention_weights
-    return deformable_attention(*tensors, points=num_points_list)
+    """RT-DETRv2's, with a count of points for each level. A discrete x ends at the height."""
+    tensors = value, value_spatial_shapes, sampling_locations, attention_weights
+    return _by_method(*tensors, num_points_list, method, limits=(0, 0))
+
+
+def transformers_core_v2(
+    value: Tensor,
+    value_spatial_shapes: SpatialShapes,
+    sampling_locations: Tensor,
+    attention_weights: Tensor,
+    num_points_list: Sequence[int],
+    method: str = "default",
+) -> Tensor:
+    """The same, but a discrete x ends at the width."""
+    tensors = value, value_spatial_shapes, sampling_locations, attention_weights
+    return _by_method(*tensors, num_points_list, method, limits=(1, 0))
+
+
+def _by_method(
+    value: Tensor,
+    shapes: SpatialShapes,
+    locations: Tensor,
+    weights: Tensor,
+    points: Sequence[int],
+    method: str,
+    limits: Sequence[int],
+) -> Tensor:
+    """A discrete sample is a bilinear one at the centre of its pixel."""
+    if method == "discrete":
+        levels = torch.as_tensor(shapes, device=locations.device)
+        sides = levels[[level for level, count in enumerate(points) for _ in range(count)]]
+        pixels = (locations * sides.flip(1) + 0.5).detach().float().floor()
+        locations = (pixels.clamp(min=0).minimum(sides[:, [*limits]] - 1) + 0.5) / sides.flip(1)
+    return deformable_attention(value, shapes, None, locations, weights, points=points)
 
 
 def laid_out(core: Operator, layout: str | None) -> Operator:

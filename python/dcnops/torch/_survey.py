@@ -50,9 +50,7 @@ class Survey:
                 is_known |= recognise(value) is not None
             except Unknown as reason:
                 reasons.add(f"{name_of(value)} in {layer} ({reason})")
-        if is_known and "discrete" in [v for v in vars(module).values() if isinstance(v, str)]:
-            reasons.add(f"{layer} (its method 'discrete' does not interpolate)")
-        elif is_known:
+        if is_known:
             self.known.add(module)
         elif is_ours:
             self.ours.add(module)

@@ -91,7 +91,6 @@ class ByDefaultArgument(nn.Conv2d):
     [
         (Pooling(), r"DeformRoIPoolFunction in Pooling \(no known operator has that name"),
         (OnPyramid(OtherCorners()), r"attn_pytorch in OtherCorners \(it gives other results"),
-        (OnPyramid(forks.DFineAttention("discrete")), r"DFineAttention \(its method 'discrete'"),
         (Resampling(), r"Resampling \(it calls grid_sample itself"),
         (DeformConvByGathers(16, 4, 1), r"DeformConvByGathers \(it calls no known operator"),
         (ByDefaultArgument(), r"ByDefaultArgument \(it calls no known operator by name"),

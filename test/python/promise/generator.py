@@ -7,17 +7,18 @@ from dataclasses import dataclass, field
 import dcnops
 import numpy as np
 
-from . import layers, reorders
+from . import gathers, layers, reorders
 from .mutations import mutate
 from .operators import operators
 from .reference import Reference, run
 from .routes import Route
 from .subject import pick
 
-FAMILIES = layers.FAMILIES | reorders.FAMILIES | {"operators": operators}
+FAMILIES = layers.FAMILIES | gathers.FAMILIES | reorders.FAMILIES | {"operators": operators}
 # The cheap ones have more weight.
 WEIGHTS = {"convolution": 2, "dcnv3": 2, "attention": 1, "decoder": 3, "window": 3, "points": 2}
 WEIGHTS |= {"lone": 2, "node": 4, "operators": 4, "module": 2}
+WEIGHTS |= dict.fromkeys(gathers.FAMILIES, 1)
 
 
 @dataclass

@@ -132,9 +132,7 @@ class Lineage:
     def _arithmetic(self, visit: _Visit, step: Step, variable: ir.Value) -> Elements | None:
         form, elements, first = self._form, visit.elements, step.inputs[0] is variable
         constants = [
-            form.array(source).ravel()[
-                indexing.broadcast(form, visit.value, source, elements.index)
-            ]
+            form.array(source).flat[indexing.broadcast(form, visit.value, source, elements.index)]
             for source in step.data
             if source is not variable
         ]

@@ -14,7 +14,7 @@ from dcnops._convert.analysis import quantised
 from dcnops._convert.analysis.budget import Budget
 from dcnops._errors import Refusal
 from dcnops._graph import nodes, shape_rules
-from dcnops._graph.query import MICROSOFT, attributes, made_by, operand, operands
+from dcnops._graph.query import FLOATS, MICROSOFT, attributes, made_by, operand, operands
 from dcnops._graph.shapes import Shapes
 from dcnops._graph.trace import Trace, upstream
 
@@ -132,7 +132,7 @@ class NormalForm:
             if (value := stack.pop()) not in types:
                 types[value], node = self.shapes.dtype(value), value.producer()
                 stack += operands(node) if node and node.op_type != "Shape" else []
-        numbers = self.array(constant).ravel()[:4096].astype(np.float64)
+        numbers = self.array(constant).flat[:4096].astype(np.float64)
         with np.errstate(all="ignore"):
             is_exact = self.size(constant) <= 4096 and not (numbers * 16 % 1).any()
         is_half = ir.DataType.FLOAT16 in types.values() and not is_exact
@@ -208,6 +208,8 @@ class NormalForm:
 
     def _cast(self, source: Any, to: Any) -> Step:
         if to is not None and ir.DataType(to).is_floating_point():
+            if to not in (*FLOATS, ir.DataType.DOUBLE):
+                return Step(Kind.OTHER, "Cast")  # So few bits are a quantiser, not a rounding.
             return Step(Kind.MOVE, "Cast", (source,), {"to": int(ir.DataType.FLOAT)})
         return Step(Kind.MAP if to else Kind.OTHER, "Cast", (source,), {"to": int(to or 0)})
 

@@ -13,7 +13,7 @@ from dcnops._convert.analysis.elements import Elements
 from dcnops._convert.analysis.indexing import restride, strides_of
 from dcnops._convert.analysis.lineage import Cut
 from dcnops._convert.analysis.normal import NormalForm
-from dcnops._convert.analysis.sizes import Size, Sizer, shape_of
+from dcnops._convert.analysis.sizer import Size, Sizer, shape_of
 from dcnops._errors import Refusal
 from dcnops._graph import nodes
 

@@ -34,11 +34,14 @@ def fold_affine(editor: Editor, node: ir.Node) -> ir.Node | None:
         return None
     scale, shift = affine
     with np.errstate(all="ignore"):
-        folded = {"bias": (bias * scale + shift).astype(weight.dtype)}
+        exact = {"bias": bias * scale + shift}
         if (scale != 1).any():
-            folded["weight"] = (weight * scale.reshape(-1, 1, 1, 1)).astype(weight.dtype)
-    if not all(np.isfinite(array).all() for array in folded.values()):  # float16 can overflow
-        return None
+            exact["weight"] = weight * scale.reshape(-1, 1, 1, 1)
+        folded = {role: array.astype(weight.dtype) for role, array in exact.items()}
+        # float16 can overflow, or lose its digits.
+        bound = np.finfo(weight.dtype).eps
+        if not all(abs(folded[r] - a).max() <= bound * abs(a).max() for r, a in exact.items()):
+            return None
     return rebuild(editor, node, {**roles, **folded}, settings, reader.op_type, reader.outputs[0])
 
 

@@ -9,12 +9,12 @@ import numpy as np
 import onnx_ir as ir
 
 from dcnops import _schema as schema
-from dcnops._convert.analysis import indexing, sizes, views
+from dcnops._convert.analysis import indexing, views
 from dcnops._convert.analysis.budget import Budget
 from dcnops._convert.analysis.elements import Elements
 from dcnops._convert.analysis.lineage import Cut, Lineage
 from dcnops._convert.analysis.normal import NormalForm, between, constant_value
-from dcnops._convert.analysis.sizes import Sizer
+from dcnops._convert.analysis.sizer import Sizer, is_static, release, shape_of
 from dcnops._convert.analysis.views import Frame, View
 from dcnops._convert.proof import Proof
 from dcnops._convert.standard import attention
@@ -76,8 +76,8 @@ def _probe(editor: Editor, node: ir.Node) -> _Locations:
     )
     batch, queries, *block = form.shape(roles["locations"])
     points = attention.points_of(editor.shapes, roles, attributes(node))
-    axes = sizes.shape_of(editor, roles["locations"])
-    if not (axes and all(map(sizes.is_static, axes[2:])) and all(points)):
+    axes = shape_of(editor, roles["locations"])
+    if not (axes and all(map(is_static, axes[2:])) and all(points)):
         raise Refusal("its points are unknown")
     last = [batch - 1, queries - 1]
     probes = np.minimum([[0, 0], [1, 0], [0, 1], last], last)
@@ -236,7 +236,7 @@ def _replace(editor: Editor, form: NormalForm, node: ir.Node, parts: _Parts) -> 
         roles = {role: patch.folded(value) for role, value in patch.in_one_type(roles).items()}
         new = patch.ours(schema.ATTENTION_FROM_OFFSETS, roles, settings)
         patch.commit(node.outputs[0], patch.cast(new.outputs[0], shapes.dtype(node.outputs[0])))
-    sizes.release(editor, replaced)
+    release(editor, replaced)
     site = new.meta["site"] = node.meta["site"]
     site.becomes = new.op_type
     site.folded.append("locations")

@@ -37,6 +37,11 @@ class _Outcome:
 
 def fuse(editor: Editor) -> None:
     """Every deformable layer, and then each sample that is left."""
+    # Exporters are often told one name for the heights of all the levels, and no host checks that.
+    if doubting := (trusting := editor.shapes).doubting_names():
+        editor.shapes = doubting
+        _fuse(editor, _KINDS, only_gathers=False)
+        editor.shapes = trusting
     misses = _fuse(editor, _KINDS, only_gathers=False).misses
     sites = _fuse(editor, [blend], only_gathers=True).sites
     for node in live_nodes(editor.graph):

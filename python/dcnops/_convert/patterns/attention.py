@@ -12,7 +12,7 @@ from dcnops import _schema as schema
 from dcnops._convert.analysis import views
 from dcnops._convert.analysis.elements import Elements, firsts, ranks
 from dcnops._convert.analysis.lineage import Cut, Lineage
-from dcnops._convert.analysis.sizes import Size, Sizer
+from dcnops._convert.analysis.sizer import Size, Sizer
 from dcnops._convert.analysis.views import Frame, View
 from dcnops._convert.patterns import aggregation, factors
 from dcnops._convert.patterns.match import Match

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from dcnops._convert.analysis import quantised, sizes
+from dcnops._convert.analysis import quantised
 from dcnops._convert.analysis.normal import Kind, NormalForm, between
-from dcnops._convert.analysis.sizes import Size, Sizer
+from dcnops._convert.analysis.sizer import Size, Sizer, is_static, release
 from dcnops._convert.analysis.views import View
 from dcnops._convert.proof import Proof
 from dcnops._errors import Refusal
@@ -64,7 +64,7 @@ class Match:
                 if parameters := quantised.parameters(output):
                     result = patch.op("QuantizeLinear", result, *parameters)
                 patch.commit(output, result)
-                sizes.release(editor, replaced)
+                release(editor, replaced)
                 return node
         raise reasons[0]
 
@@ -107,7 +107,7 @@ def _constant(patch: Patch, array: np.ndarray, replaced: Iterable[ir.Value]) -> 
 
 def _levels(sizer: Sizer, levels: Sequence[Sequence[Size]]) -> dict[str, Any]:
     patch, flat = sizer.patch, [size for level in levels for size in level]
-    if all(map(sizes.is_static, flat)):
+    if all(map(is_static, flat)):
         extents = np.array(levels, np.int64)[..., 0]
         starts = extents.prod(1).cumsum() - extents.prod(1)
         return {

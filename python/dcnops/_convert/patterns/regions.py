@@ -78,7 +78,11 @@ class Survey:
     def __init__(self, graph: ir.Graph, shapes: Shapes) -> None:
         form, starts = NormalForm(shapes, shapes.traces[0]), set(possible_samplers(graph))
         for gather in (node.outputs[0] for node in starts if is_op(node, *GATHERS)):
-            if shapes.dynamic and form.step(gather).kind is Kind.SAMPLE and len(rounded_values(form, gather)) == 1:
+            if (
+                shapes.dynamic
+                and form.step(gather).kind is Kind.SAMPLE
+                and len(rounded_values(form, gather)) == 1
+            ):
                 shapes.as_data |= resting_coordinates(form, gather)
         self._form = NormalForm(shapes, shapes.traces[0])
         self._order = {node: place for place, node in enumerate(graph)}

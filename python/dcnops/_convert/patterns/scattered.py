@@ -11,7 +11,7 @@ import numpy as np
 import onnx_ir as ir
 
 from dcnops._convert.analysis import views
-from dcnops._convert.analysis.sizes import Size, Sizer
+from dcnops._convert.analysis.sizer import Size, Sizer
 from dcnops._convert.patterns import convolution, window
 from dcnops._convert.patterns.match import Match
 from dcnops._convert.patterns.sums import SampleSum

@@ -12,7 +12,7 @@ from dcnops._convert.analysis import indexing
 from dcnops._convert.analysis.elements import Elements, firsts, ranks
 from dcnops._convert.analysis.lineage import Cut, Lineage
 from dcnops._convert.analysis.normal import Kind, NormalForm, between
-from dcnops._convert.analysis.sizes import Size
+from dcnops._convert.analysis.sizer import Size
 from dcnops._convert.patterns import factors, terms
 from dcnops._convert.patterns.axes import Axes, Digit, count, offset
 from dcnops._convert.patterns.regions import Region

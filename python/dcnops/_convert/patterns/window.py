@@ -8,7 +8,7 @@ import numpy as np
 from dcnops._convert.analysis import views
 from dcnops._convert.analysis.elements import Elements
 from dcnops._convert.analysis.lineage import Cut, Lineage
-from dcnops._convert.analysis.sizes import Size
+from dcnops._convert.analysis.sizer import Size
 from dcnops._convert.analysis.views import Frame, View
 from dcnops._convert.patterns.sums import SampleSum
 from dcnops._errors import Refusal

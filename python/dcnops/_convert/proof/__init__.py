@@ -2,7 +2,7 @@
 
 Both are written out as formulas for one element whose index is unknown: `formulas` follows it back
 through the graph, and `layers` through our node. `comparison` then pairs their terms. Nothing is
-run, and no tensor is made that the model does not hold as a constant.
+run, and only constants are computed.
 """
 
 import math
@@ -16,12 +16,11 @@ from dcnops._convert.analysis.budget import Budget, Exhausted
 from dcnops._convert.analysis.normal import Kind, NormalForm, between
 from dcnops._convert.proof import indices, tables
 from dcnops._convert.proof.algebra import Differs
-from dcnops._convert.proof.comparison import Comparison, Rounding
+from dcnops._convert.proof.comparison import LEAST_ROUNDING, Comparison, Rounding
 from dcnops._convert.proof.layers import FormulasWithLayers
 from dcnops._graph.polynomial import Expression, exact_quotient, is_number
 from dcnops._graph.shapes import Shapes
 
-_LEAST_ROUNDING = 8 * float(np.finfo(np.float32).eps)  # an exporter computes a grid in a few steps
 _LONGEST = 2**20  # of the axes along which a constant may change
 
 Digit = tuple[Expression, Any]
@@ -81,7 +80,7 @@ class Proof:
                 s for value in values - {*self._leaves} for s in form.step(value).data
             }
             found = [2 * form.rounding(source) for source in sources if form.is_fixed(source)]
-            return max([_LEAST_ROUNDING, *found])
+            return max([LEAST_ROUNDING, *found])
 
         steps = map(form.step, between(form, self._value, self._leaves))
         grids = [step.inputs[1] for step in steps if step.kind is Kind.SAMPLE]

@@ -13,6 +13,7 @@ import math
 import operator
 from typing import Any
 
+from dcnops._convert.analysis.budget import Budget
 from dcnops._convert.proof import tables
 from dcnops._errors import Refusal
 from dcnops._graph.polynomial import (
@@ -81,8 +82,8 @@ def split(expression: Expression) -> tuple[Expression, Expression, Expression]:
 
 
 class Algebra:
-    def __init__(self) -> None:
-        self.atoms = Atoms()
+    def __init__(self, budget: Budget) -> None:
+        self.atoms, self._budget = Atoms(), budget
         self._coordinates: dict[Expression, Expression] = {}
         """Each smooth expression that was rounded or compared, in terms of its coordinate."""
 
@@ -103,6 +104,7 @@ class Algebra:
         return total if known is None else piecewise + known + pure
 
     def multiply(self, first: Expression, second: Expression) -> Expression:
+        self._budget.spend(len([*terms_of(first)]) * len([*terms_of(second)]))
         if all(any(atom.kind == OVER for atom in atoms_of(e)) for e in (first, second)):
             raise Differs("it multiplies two sums")
         other, size = (first, second) if is_size(second) else (second, first)

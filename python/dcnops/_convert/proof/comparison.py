@@ -14,6 +14,7 @@ from dcnops._convert.proof.algebra import (
     INVERSE,
     LOAD,
     OVER,
+    PLACE,
     Algebra,
     Differs,
     bounds,
@@ -33,6 +34,7 @@ from dcnops._graph.polynomial import (
 )
 from dcnops._graph.sizes import SIZE, at_most
 
+LEAST_ROUNDING = 8 * float(np.finfo(np.float32).eps)  # an exporter makes a grid in a few steps
 _COARSEST = 0.25  # pixels, past which the nearest half pixel is not the one that was meant
 _PRIME = 2**31 - 1
 
@@ -95,14 +97,14 @@ class Comparison:
             found.setdefault(key, []).append((steps + start, share, factor))
         for (tensor, plane, sums, _), corners in _joined(found):
             first = _lowest([bounds(address)[0] for address in {each[0] for each in corners}])
-            factor, function = corners[0][2], 0
+            factor, terms = corners[0][2], list[Any]()
             for address, share, own in corners:
                 pixel = self._algebra.atoms(LOAD, None, address - first, is_whole=False)
-                function += pixel * share * _multiple(own, factor)
+                terms += terms_of(pixel * share * _multiple(own, factor))
             lengths = dict(atom.arguments for atom in sums)
             axes = range(max(lengths, default=0), self._axes - 1, -1) if lengths else ()
             shape = tuple(lengths.get(axis, 1) for axis in axes)
-            yield _Samples(tensor, plane + first, function, factor, shape)
+            yield _Samples(tensor, plane + first, from_terms(terms), factor, shape)
 
     def _merged(self, groups: list[_Samples]) -> list[_Samples]:
         """Along an axis whose indices are constants, a sample's two sides are two terms. They are
@@ -209,7 +211,9 @@ class Comparison:
         shift = 0
         for monomial, gap, scale in _gaps(old, new):
             has_data = any(atom.kind in (LOAD, INVERSE) for atom in monomial)
-            allowed = self._rounding.coordinates * (scale if has_data else max(scale, 1))
+            grows = any(atom.kind in (SIZE, PLACE) for atom in monomial)  # past any bound
+            rounding = LEAST_ROUNDING if grows else self._rounding.coordinates
+            allowed = rounding * (scale if has_data else max(scale, 1))
             step = round(sum(gap)) / 2 if all(atom.kind == SIZE for atom in monomial) else 0
             if not max(abs(end - step) for end in gap) <= (allowed if monomial else slack):
                 return None

@@ -18,6 +18,8 @@ from dcnops._graph.query import made_by
 from dcnops._graph.sizes import at_most
 
 _WHOLE = (ir.DataType.INT32, ir.DataType.INT64)
+_LARGE = 2**20
+_PLAIN = ("Expand", "Tile", "Reshape", "Unsqueeze", "Transpose", "Concat", "Add", "Mul")
 _BOOL = ir.DataType.BOOL
 
 
@@ -30,7 +32,7 @@ class Formulas:
     """Each node on the way is either understood exactly, or ends the formula as a load."""
 
     def __init__(self, form: NormalForm, leaves: Collection[ir.Value]) -> None:
-        self.form, self.algebra, self._leaves = form, Algebra(), leaves
+        self.form, self.algebra, self._leaves = form, Algebra(form.budget), leaves
         self.axes = 0
         """How many are in use: those of the result, and one for each sum that is open."""
         self._known: dict[tuple[ir.Value, Index, int], Expression] = {}
@@ -65,9 +67,11 @@ class Formulas:
         form, shape = self.form, self.form.shape(value)
         step = form.step(value)
         is_sizes = form.is_constant(value) and form.shapes.dtype(value) in (*_WHOLE, _BOOL)
-        if form.is_fixed(value) or (is_sizes and value not in self._leaves):
+        # A grid that the model spreads over its batch is quicker to follow than to compute.
+        is_spread = form.is_fixed(value) and form.size(value) > _LARGE and made_by(value, *_PLAIN)
+        if (form.is_fixed(value) or (is_sizes and value not in self._leaves)) and not is_spread:
             found = self._constant(value, index)
-        elif value in self._leaves:
+        elif value in self._leaves and not is_spread:
             found = None
         elif step.op_type in GATHERS and step.kind is not Kind.OTHER:
             found = self._gathered(step, index, shape)

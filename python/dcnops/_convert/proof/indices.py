@@ -106,7 +106,7 @@ def divide(algebra: Algebra, index: Expression, size: Expression) -> tuple[Expre
             units.append(fixed * term)
         else:
             rest += factor * term
-            places += [(monomial[0], factor)] * (monomial[0].kind == PLACE)
+            places.append((monomial[0], factor))
 
     for parts in (units, [sum(units)]):  # apart, unless one carries into another
         arrays: list[Any] = list(map(tables.numbers, parts))
@@ -117,7 +117,7 @@ def divide(algebra: Algebra, index: Expression, size: Expression) -> tuple[Expre
             if lies_in(remainder, 0, size - 1):
                 return quotient + whole + carry, remainder
     for place, factor in places:
-        inner = exact_quotient(size, factor)
+        inner = exact_quotient(size, factor) if place.kind == PLACE else None
         if inner and least(inner) >= 0 and exact_quotient(place.high + 1, inner) not in (None, 1):
             raise Finer(place, inner)
     raise Unaligned

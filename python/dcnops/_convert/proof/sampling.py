@@ -138,10 +138,11 @@ def _marks(function: Expression) -> Iterator[tuple[Atom, Expression]]:
             raise OtherSample
         straight = collect(substitute(gap, line), lambda atom: atom.kind != SIZE)
         slope, lag = straight.get(tuple(own), 0), straight.get((), 0)
-        if abs(slope) == 1:
-            yield from [(own[0], lag * -slope)] * (atom.kind != FLOOR or atom.arguments[1])
-        elif slope or atom.kind == FLOOR or not is_number(lag) or abs(lag) > 2:
-            raise OtherSample
+        if abs(slope) != 1:
+            if slope or atom.kind == FLOOR or not is_number(lag) or abs(lag) > 2:
+                raise OtherSample
+        elif atom.kind != FLOOR or atom.arguments[1]:  # rounding towards zero changes there
+            yield own[0], lag * -slope
 
 
 def _snapped(expression: Expression, slack: float) -> Expression:
@@ -153,6 +154,8 @@ def _snapped(expression: Expression, slack: float) -> Expression:
 
 def _worlds(sizes: Sequence[Atom], marks: Sequence[set[Expression]]) -> Iterator[dict[Atom, Any]]:
     """Large and unrelated sizes, and each that is so small that the marks change their order."""
+    if any(len({mark - constant_term(mark) for mark in own} - {0}) > 1 for own in marks):
+        raise OtherSample  # Marks that follow two sizes can lie in any order.
     yield {atom: 1009 + 97 * at + at**2 for at, atom in enumerate(sizes)}
     lags = ([constant_term(m) for m in own] for own in marks if not all(map(is_number, own)))
     width = max((math.ceil(np.ptp(own)) + 1 for own in lags), default=0)

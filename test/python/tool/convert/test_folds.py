@@ -191,3 +191,8 @@ def test_transposes_become_the_layout():
     y = g.Transpose(layer.standard(x, layer.arrays["weight"], offset), perm=[0, 2, 3, 1])
     model = g.model(g.Add(y, g.noise(6)))
     assert op_types(assert_computes(model, g.feeds, run(model, g.feeds))) == {"DeformableConv": 1}
+
+
+def test_a_factor_that_float16_weights_cannot_hold_stays():
+    layer = Convolution(g := Graph(dtype=np.float16))
+    assert op_types(convert(g.model(g.Mul(layer.standard(), 1e-5))))["Mul"] == 1

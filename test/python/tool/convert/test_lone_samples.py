@@ -85,3 +85,19 @@ def test_other_grid_samples_stay(rank, dtype, attributes):
     x = g.input("x", g.noise(1, 2, *[4] * rank))
     model = g.model(g.GridSample(x, g.noise(1, *[3] * rank, rank), **attributes))
     assert convert(model) == model and dcnops.inspect(model).sites == []
+
+
+@pytest.mark.parametrize("name", ["GridSampler2DTRT", "GridSampler2DTRT2", "GridSampler3DTRT"])
+@pytest.mark.parametrize(("mode", "padding"), [(0, 0), (0, 1), (1, 2)])
+def test_bevformer_s_grid_has_its_coordinates_first_and_ends_at_ten(name, mode, padding):
+    rank, g, twin = int(name[11]), Graph(13), Graph(20)
+    x, grid = g.noise(2, 3, *(5, 7, 4)[:rank]), g.noise(2, rank, *(3, 6, 2)[:rank], scale=7)
+    codes = {"interpolation_mode": mode, "padding_mode": padding, "align_corners": 1}
+    converted = convert(g.model(g.node(name, [g.input("x", x), g.input("grid", grid)], codes)))
+    names = {
+        "mode": ("linear", "nearest")[mode],
+        "padding_mode": ("zeros", "border", "reflection")[padding],
+    }
+    y = twin.GridSample(twin.input("x", x), np.moveaxis(grid, 1, -1) / 10, align_corners=1, **names)
+    assert_close(run(converted, g.feeds), run(twin.model(y), twin.feeds))
+    assert op_types(converted)["Sample"] == (rank == 2 and mode == 0)
