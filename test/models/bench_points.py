@@ -7,13 +7,26 @@ import onnxruntime
 import torch
 from point_layers import AnyShape, Discrete, Snake, Warp, exported
 
+
+class OnTokens(Discrete):
+    """At RT-DETR's sizes."""
+
+    def __init__(self):
+        super().__init__(256, queries=300, heads=8, points=(4, 4, 4))
+
+    def forward(self, value):
+        return self.attend(value, [(80, 80), (40, 40), (20, 20)])
+
+
+WIDE = (1, 64, 80, 80)
 LAYERS = {
-    "LDConv, 5 points": (AnyShape(64), 64),
-    "snake, 9 points": (Snake(64), 64),
-    "snake, 3 points": (Snake(64, points=3), 64),
-    "warp": (Warp(64), 64),
-    "warp of 3 channels": (Warp(3), 3),
-    "discrete attention": (Discrete(256, queries=300, heads=8, points=(4, 4, 4)), 256),
+    "LDConv, 5 points": (AnyShape(64), WIDE),
+    "snake, 9 points": (Snake(64), WIDE),
+    "snake, 3 points": (Snake(64, points=3), WIDE),
+    "warp": (Warp(64), WIDE),
+    "warp of 3 channels": (Warp(3), (1, 3, 360, 640)),
+    "warp of 1 channel": (Warp(1), (1, 1, 360, 640)),
+    "discrete attention": (OnTokens(), (1, 8400, 256)),
 }
 
 
@@ -32,7 +45,7 @@ def least_times(model, image, turns=15):
 
 if __name__ == "__main__":
     print("| Layer | Stock, ms | Converted, ms | Speed-up |\n|---|--:|--:|--:|")
-    for name, (layer, channels) in LAYERS.items():
-        image = torch.randn(1, channels, 80, 80)
+    for name, (layer, shape) in LAYERS.items():
+        image = torch.randn(shape)
         stock, ours = least_times(exported(layer.eval(), image), image)
         print(f"| {name} | {stock:.3g} | {ours:.3g} | {stock / ours:.1f}x |")

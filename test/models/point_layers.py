@@ -125,10 +125,13 @@ class Discrete(nn.Module):
     def forward(self, x):
         levels = [x[:, :, :: 2**k, :: 2**k] for k in range(len(self.points))]
         value = torch.cat([level.flatten(2) for level in levels], 2).transpose(1, 2)
+        return self.attend(value, [tuple(level.shape[2:]) for level in levels])
+
+    def attend(self, value, shapes):
         made = self.where(self.queries + value[:, :1]).unflatten(2, (self.heads, -1, 3))
         return multi_scale_deformable_attention_v2(
             value.unflatten(2, (self.heads, -1)),
-            [tuple(level.shape[2:]) for level in levels],
+            shapes,
             0.5 + 0.6 * made[..., :2],
             made[..., 2].softmax(-1),
             self.points,

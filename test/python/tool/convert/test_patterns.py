@@ -51,7 +51,6 @@ def test_gathers_become_one_node(geometry, plain):
 @pytest.mark.parametrize(
     "tamper",
     [
-        changing("base", nudged),
         changing("one", lambda one: 1.01),
         changing("last", lambda last: last - 1),
     ],
@@ -61,6 +60,13 @@ def test_gathers_with_a_changed_constant_stay(tamper):
     assert_not_fused(
         g.model(layer.as_gathers(tamper=tamper)), "points are elsewhere|samples differ|window"
     )
+
+
+def test_gathers_with_one_point_moved_keep_it_there():
+    layer = Convolution(g := Graph(12))
+    model = g.model(layer.as_gathers(tamper=changing("base", nudged)))
+    assert op_types(converted := convert(model))["DCNv2"] == 1
+    assert_close(run(converted, g.feeds), run(model, g.feeds))
 
 
 @pytest.mark.parametrize("by_elements", [False, True])
@@ -252,13 +258,11 @@ def test_two_gathers_in_one_dimension(ending):
     positions = g.Clip(g.Reshape(positions, [1, 1, -1]), 0.0, 12.0)
     y = interpolated(g, g.Pad(x, [0, 0, 1, 0, 0, 2]), positions)
     model = g.model(y if ending == "nothing" else g.Conv(y, g.noise(5, 4, 3), strides=[3]))
-    if ending == "layer":
+    if ending != "nothing":
         converted = assert_computes(model, g.feeds, run(model, g.feeds))
         assert [node.op_type for node in our_nodes(converted)] == ["DeformableConv"]
     else:
-        assert [site.becomes for site in dcnops.inspect(model).sites] == [None] * (
-            ending != "nothing"
-        )
+        assert not dcnops.inspect(model).sites
 
 
 def test_weights_that_are_quantised_after_a_change_of_shape():

@@ -52,6 +52,15 @@ def optimised(case, name):
     return model, [run(model, feeds) for feeds in case.feeds]
 
 
+def assert_same_answer(case):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        result = dcnops.convert(case.spelled, target="plugin")
+    for feeds in case.feeds:
+        assert error(run(result, feeds), run(case.spelled, feeds)) < 1e-4
+    return result
+
+
 def converted(model, kind):
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
@@ -95,13 +104,21 @@ def test_after_an_optimiser(seed, kind, name):
     ("seed", "kind", "flawed"),
     seeded(LAYERS, [(sampler, flaw) for sampler, flaws in FLAWS.items() for flaw in flaws]),
 )
-def test_a_near_miss_is_left_and_named(seed, kind, flawed):
+def test_a_near_miss_keeps_its_answer(seed, kind, flawed):
     sampler, flaw = flawed
     speller = Speller(2000 + seed, flaw, sampler=sampler, dynamic=False, lerp=False)
-    assert_not_fused(LAYERS[kind](speller).spelled, "")
+    case = LAYERS[kind](speller)
+    if flaw in ("corners", "shift", "relu"):  # which are other points, or other layers
+        assert_same_answer(case)
+    else:
+        assert_not_fused(case.spelled, "")
 
 
-@pytest.mark.parametrize(("seed", "kind"), seeded(["convolution", "dcnv3"]))
-def test_a_window_with_one_point_out_of_place_is_left(seed, kind):
-    model = LAYERS[kind](Speller(3000 + seed, "window", sampler="GridSample")).spelled
+def test_a_convolution_with_one_point_out_of_place_keeps_it_there():
+    case = LAYERS["convolution"](Speller(3000, "window", sampler="GridSample"))
+    assert NODES["convolution"] & op_types(assert_same_answer(case)).keys()
+
+
+def test_a_weighted_window_with_one_point_out_of_place_is_not_fused():
+    model = LAYERS["dcnv3"](Speller(3001, "window", sampler="GridSample")).spelled
     assert_not_fused(model, "its points do not start in a regular")
