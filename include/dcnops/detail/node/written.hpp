@@ -1,6 +1,6 @@
 // A node's attributes as one line of text, for engines whose files hold no typed attributes:
 //   pads=1:1:1:1 activation=clip activation_alpha=0.0 activation_beta=inf
-// Lists use colons, since a comma ends a line of TNN's. python/dcnops/written.py writes it too.
+// Lists use colons, since a comma ends a line of TNN's. attribute_text.py writes it too.
 #pragma once
 
 #include <limits>

@@ -31,6 +31,9 @@ def change_opset(editor: Editor, opset: int) -> ir.Model:
         for node in reversed(list(live_nodes(editor.graph))):
             if node.graph is None or node.domain:
                 continue
+            if not onnx.defs.has(node.op_type):  # TensorRT's plug-ins have no domain of their own
+                node.domain = READY
+                continue
             try:
                 step(editor, node, opset)
             except Refusal as reason:

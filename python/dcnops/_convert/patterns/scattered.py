@@ -4,7 +4,7 @@ The node gets a window of one row, and as offsets the way from there to each poi
 """
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -54,7 +54,7 @@ def matches(total: SampleSum) -> Iterator[Match]:
 def _prepare(
     row: Window,
     extent: list[Size],
-    plane: list[Size],
+    plane: Sequence[Size],
     groups: int,
     rests: dict[int, np.ndarray],
     sizer: Sizer,

@@ -65,7 +65,8 @@ def test_gathers_with_a_changed_constant_stay(tamper):
 def test_gathers_with_one_point_moved_keep_it_there():
     layer = Convolution(g := Graph(12))
     model = g.model(layer.as_gathers(tamper=changing("base", nudged)))
-    assert op_types(converted := convert(model))["DCNv2"] == 1
+    converted = convert(model)
+    assert op_types(converted)["DCNv2"] == 1
     assert_close(run(converted, g.feeds), run(model, g.feeds))
 
 
