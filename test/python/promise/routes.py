@@ -17,7 +17,8 @@ OPSETS = range(11, 24)
 
 @dataclass
 class _StaticFiles:
-    """Runs as a session does. No size can be fixed at 0, so `dynamic` takes empty inputs."""
+    """Runs as a session does. `dynamic` takes what has no static file: empty inputs, and sizes
+    that a branch or an overridable constant decides."""
 
     model: object
     route: "Route"
@@ -29,9 +30,14 @@ class _StaticFiles:
         if not all(map(all, shapes.values())):
             return self.dynamic.run(names, feeds)
         options = {"target": "standard", "opset": self.route.opset, "input_shapes": shapes}
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # the dynamic file has given them
-            result = dcnops.convert(self.model, **options)
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # the dynamic file has given them
+                result = dcnops.convert(self.model, **options)
+        except dcnops.ModelError:
+            if op_types(self.model)["If"] or defaults & {v.name for v in self.model.graph.input}:
+                return self.dynamic.run(names, feeds)
+            raise
         assert not op_types(result).keys() & {"Shape", "Range", "ConstantOfShape"}
         return open_session(result, session_options(self.route.optimise)).run(names, feeds)
 

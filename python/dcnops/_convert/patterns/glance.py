@@ -15,8 +15,8 @@ _CARRIERS = {*MAPS, *MOVES, "CastLike", "If"} - {*_TESTS}
 
 
 def may_hold_one(model: onnx.ModelProto) -> bool:
-    """A bilinear GridSample, or two gathers at indices that were rounded from data."""
-    rounded, gathers = set[str](), list[onnx.NodeProto]()
+    """A bilinear GridSample, or a gather at indices that were rounded from data."""
+    rounded = set[str]()
     varying = {value.name for value in model.graph.input}
     real = {v.name for v in model.graph.input if v.type.tensor_type.elem_type not in _WHOLE}
 
@@ -33,8 +33,8 @@ def may_hold_one(model: onnx.ModelProto) -> bool:
             varying.update(node.output)
             is_whole = any(a.name == "to" and a.i in _WHOLE for a in node.attribute)
             if node.op_type in GATHERS and not rounded.isdisjoint(sources[1:]):
-                gathers.append(node)
-            elif (
+                return True
+            if (
                 node.op_type == "Floor"
                 or (is_whole and sources[0] in real)
                 or (node.op_type in _CARRIERS and not rounded.isdisjoint(sources))
@@ -43,7 +43,7 @@ def may_hold_one(model: onnx.ModelProto) -> bool:
             is_kept = node.op_type in _CARRIERS - {"Cast"} and real.isdisjoint(sources)
             if not (is_whole or is_kept or node.op_type in (*_TESTS, *_FINDERS)):
                 real.update(node.output[: 1 if node.op_type == "TopK" else None])
-        return len(gathers) > 1
+        return False
 
     # A layer's parts may lie in different functions, so there its operators have to do.
     inner = [node for f in model.functions if f.domain != DOMAIN for node in loading.nodes(f)]

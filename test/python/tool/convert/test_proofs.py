@@ -232,4 +232,4 @@ def test_gathers_at_the_results_of_a_test_are_not_worth_a_look():
     levels = g.Cast(g.Clip(g.Floor(x), 0.0, 1.0), to=7)
     picks = (g.Gather(x, g.NonZero(g.Equal(levels, level))) for level in (0, 1))
     assert not pipeline.has_work(g.model(g.Concat(*picks, axis=1)))
-    assert pipeline.has_work(g.model(g.Gather(x, levels), g.Gather(x, g.Add(levels, 1))))
+    assert pipeline.has_work(g.model(g.Gather(x, levels)))
