@@ -86,7 +86,9 @@ def neighbours(
     offset = patch.op("Min", patch.op("Max", number, low), high)
     floor = patch.op("Floor", offset)
     far = patch.op("Sub", offset, floor)
-    return patch.op("Add", patch.cast(floor, INT64), base), (patch.op("Sub", 1.0, far), far)
+    # In int8 a whole number is only nearly so, and a Cast rounds towards zero.
+    whole = patch.cast(patch.op("Add", floor, patch.op("Clip", floor, -0.25, 0.25)), INT64)
+    return patch.op("Add", whole, base), (patch.op("Sub", 1.0, far), far)
 
 
 def _sample(

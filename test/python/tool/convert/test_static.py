@@ -1,5 +1,6 @@
 """With every size known, --target standard leaves no arithmetic on shapes."""
 
+import re
 from pathlib import Path
 
 import dcnops
@@ -114,3 +115,15 @@ def test_a_size_that_follows_from_data_is_named():
         dcnops.convert(model, target="standard", input_shapes=shapes)
     fixed = convert(model, target="plugin", input_shapes=shapes)
     assert_close(run(convert(fixed, target="standard"), g.feeds), run(model, g.feeds))
+
+
+def test_the_commands_of_the_edge_page(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    g = Graph(19)
+    x = g.input("x", g.noise(1, 3, 8, 9), ("n", 3, "h", "w"))
+    y = g.DeformConv(x, g.noise(2, 3, 3, 3), g.Conv(x, g.noise(18, 3, 3, 3)))
+    onnx.save(g.model(y), "model.onnx")
+    page = (Path(__file__).parents[4] / "docs" / "edge.md").read_text()
+    for line in "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).splitlines():
+        assert command(*line.split()[1:]).exit_code == 0
+    assert op_types(onnx.load("npu.onnx"))["Gather"] == 4
