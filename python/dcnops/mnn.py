@@ -71,7 +71,8 @@ def convert(source: str | Path, target: str | Path) -> int:
 
 def _from_onnx(source: Path, draft: Path) -> bytes:
     converted = draft.with_suffix(".onnx").resolve()
-    saving.save(rewrite(loading.load(source), Options("plugin")).accept(), converted)
+    options = Options("plugin", sample_first=False)
+    saving.save(rewrite(loading.load(source), options).accept(), converted)
     files = ["--modelFile", str(converted), "--MNNModel", str(draft.resolve())]
     command = [sys.executable, "-c", _CONVERTER, "-f", "ONNX", "--allowCustomOp", *files]
     result = subprocess.run(

@@ -76,7 +76,8 @@ def convert(
     stem = Path(target).with_suffix("") if Path(target).suffix in _SUFFIXES else Path(target)
     saving.spare_inputs(loading.input_files(model), *(Path(f"{stem}{s}") for s in _SUFFIXES))
     converter = _find_converter(Path(tnn_build))
-    editor = open_editor(rewrite(loading.load(model), Options("plugin")).accept())
+    options = Options("plugin", sample_first=False)
+    editor = open_editor(rewrite(loading.load(model), options).accept())
     with named_step("respell for TNN"):
         _fold_bounds(editor)
         fix_inputs(editor.graph, input_shapes or {})

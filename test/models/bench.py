@@ -31,7 +31,7 @@ def open_sessions(path, threads):
         stock = session(path, plugin=False)
     except cpu_session.LoadError:
         stock = session(dcnops.convert(path, target="standard").SerializeToString(), plugin=False)
-    return stock, session(dcnops.convert(path).SerializeToString(), plugin=True)
+    return stock, session(dcnops.convert(path, target="plugin").SerializeToString(), plugin=True)
 
 
 def fastest_in_turns(calls, turns, seconds):

@@ -57,6 +57,9 @@ class Options:
     """Whether graphs of standard operators become our nodes."""
     keep_standard_nodes: bool = False
     """Whether DeformConv and Swish stay, where the model's opset has them."""
+    sample_first: bool = True
+    """Whether attention may come before its projection. That would slow a function body down, so
+    only the target "plugin" does it."""
     supplied: Weights = OWN_WEIGHTS
 
     def __post_init__(self) -> None:
@@ -272,7 +275,7 @@ def _fuse_grid_samples(job: _Job) -> None:
 
 
 def _fold_neighbours(job: _Job) -> None:
-    folds.fold(job.editor)
+    folds.fold(job.editor, job.options.sample_first and job.options.target == "plugin")
 
 
 def _restore_supplied_weights(job: _Job) -> None:

@@ -47,7 +47,13 @@ def inspect(
         _check_drawing(Path(draw), model, inputs)
     original = loading.load(model)
     feeds = None if inputs is None else feeding.make_feeds(original, inputs, input_shapes)
-    options = Options("plugin", input_shapes=input_shapes, input_order=input_order, border=border)
+    options = Options(
+        "plugin",
+        input_shapes=input_shapes,
+        input_order=input_order,
+        border=border,
+        sample_first=False,
+    )
     conversion = rewrite(original, options)
     blocked = Counter(site.found for site in conversion.sites if site.blocking)
     result = Inspection(conversion.sites, dict(coverage.unsupported(conversion.model) - blocked))

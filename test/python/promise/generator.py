@@ -17,7 +17,7 @@ from .subject import pick
 FAMILIES = layers.FAMILIES | gathers.FAMILIES | reorders.FAMILIES | {"operators": operators}
 # The cheap ones have more weight.
 WEIGHTS = {"convolution": 2, "dcnv3": 2, "attention": 1, "decoder": 3, "window": 3, "points": 2}
-WEIGHTS |= {"lone": 2, "node": 4, "operators": 4, "module": 2}
+WEIGHTS |= {"lone": 2, "node": 4, "operators": 4, "module": 2, "projected": 2}
 WEIGHTS |= dict.fromkeys(gathers.FAMILIES, 1)
 
 
@@ -39,6 +39,8 @@ class Case:
         self.family = family or pick(random, *Counter(WEIGHTS).elements())
         is_layer = self.family != "operators"
         self.route = Route.draw(random, changes_opset=not is_layer)
+        if (self.family, self.route.name) == ("projected", "file"):  # which keeps the order
+            self.route.name = "plugin"
         count = pick(random, 0, 1, 1, 1, 2, 2) if is_layer else 0
         self.subject, self.mutations = mutate(
             FAMILIES[self.family](random), count, random, mutation

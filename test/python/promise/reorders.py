@@ -1,8 +1,9 @@
 """Graphs in which a node of ours takes over, or changes places with, the layer before it."""
 
+import numpy as np
 from tool.building import Graph
 
-from .layers import CONVOLUTIONS, _input, _neighbours
+from .layers import ATTENTIONS, CONVOLUTIONS, _input, _neighbours
 from .subject import Subject, pick
 
 MODULES = {"DeformableConvModule", "DCNv2Module"}
@@ -54,4 +55,65 @@ def module(random):
     return Subject(g.model(y, *outputs), CONVOLUTIONS if miss else MODULES)
 
 
-FAMILIES = {"module": module}
+def _values(g, tokens, n, width):
+    """A linear layer of [n, tokens, 5], and a mask. Some must not move behind the sampling."""
+    weight, bias, random = g.noise(5, width, scale=0.4), g.noise(width), g.random
+    if random.random() < 0.25:
+        rows = g.Gemm(g.Reshape(tokens, [-1, 5]), weight.T, bias, transB=1, alpha=0.5, beta=2.0)
+        v = g.Reshape(rows, g.Concat(g.Gather(g.Shape(tokens), [0, 1]), [width], axis=0))
+    else:
+        v = g.MatMul(tokens, weight)
+        v = pick(random, lambda: v, lambda: g.Add(bias, v), lambda: g.Add(v, bias[None, None]))()
+    level = g.Slice(tokens, [0], [1], [2])
+    if n == "n" and pick(random, False, True):
+        level = g.Slice(level, [0], [1], [0])  # one mask for all images
+    steps = [
+        lambda: v,
+        lambda: g.Where(g.Less(level, 0.0), 0.0, v),
+        lambda: g.Where(g.Less(level, 0.5), v, 0.0),
+        lambda: g.Mul(v, g.Cast(g.Less(level, 0.0), to=1)),
+        lambda: g.Mul(g.Tanh(level), v),
+    ]
+    misses = [
+        lambda: g.Where(g.Less(level, 0.0), 0.5, v),
+        lambda: g.Add(g.Mul(v, g.Tanh(level)), bias),
+        lambda: g.Mul(v, bias),
+        lambda: g.Add(v, level),
+        lambda: g.Relu(v),
+    ]
+    return pick(random, *steps * 4, *misses)()
+
+
+def projected(random):
+    """A decoder's attention, whose few queries read a projection of many tokens."""
+    g = Graph(pick(random, 16, 17, 20), seed=random.integers(2**32))
+    n, (heads, depth) = pick(random, "n", "n", 1, 2), pick(random, (1, 96), (2, 49), (3, 32))
+    queries, points, count = pick(random, 1, 3), pick(random, 2, 3), pick(random, 1, 2)
+    extents = [(9, 11), (4, 5)] if pick(random, False, True) else [("h0", "w0"), ("h1", "w1")]
+    maps = [_input(g, f"map{k}", n, 5, *extents[k]) for k in range(count)]
+    flat = g.Concat(*(g.Reshape(each, [0, 5, -1]) for each in maps), axis=2)
+    values = _values(g, g.Transpose(flat, perm=[0, 2, 1]), n, heads * depth)
+    values = g.Reshape(values, [0, 0, heads, depth])
+    locations = g.Mul(_input(g, "offsets", n, queries, heads, count, points, 2), 0.3)
+    if pick(random, False, True):
+        centres = g.Sigmoid(_input(g, "references", n, queries, 2))
+        locations = g.Add(g.Unsqueeze(centres, [2, 3, 4]), locations)
+    grids, samples, start = g.Sub(g.Mul(locations, 2.0), 1.0), [], np.array([0])
+    border = pick(random, "zeros", "zeros", "border")
+    for k, each in enumerate(maps):
+        sides = g.Gather(g.Shape(each), [2, 3])
+        end = g.Add(start, g.ReduceProd(sides))
+        level, start = g.Transpose(g.Slice(values, start, end, [1]), perm=[0, 2, 3, 1]), end
+        image = g.Reshape(level, g.Concat([-1, depth], sides, axis=0))
+        grid = g.Transpose(g.Gather(grids, k, axis=3), perm=[0, 2, 1, 3, 4])
+        grid = g.Reshape(grid, [-1, queries, points, 2])
+        samples.append(g.GridSample(image, grid, padding_mode=border))
+    weights = _input(g, "weights", n, queries, heads, count * points)
+    weights = g.Softmax(weights, axis=-1) if pick(random, False, True) else weights
+    weights = g.Reshape(g.Transpose(weights, perm=[0, 2, 1, 3]), [-1, 1, queries, count * points])
+    sums = g.ReduceSum(g.Mul(g.Concat(*samples, axis=3), weights), [3], keepdims=0)
+    y = g.Transpose(g.Reshape(sums, [-1, heads * depth, queries]), perm=[0, 2, 1])
+    return Subject(g.model(y), ATTENTIONS)
+
+
+FAMILIES = {"module": module, "projected": projected}
