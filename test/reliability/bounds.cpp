@@ -96,7 +96,11 @@ TEST_CASE("No count of channels or pixels makes a vector reach outside", "[bound
         sum.op = Op::v4;
         Problem whole = dense;
         whole.is_module = true;
-        for (const Problem& problem : {dense, depthwise, clustered, sum, whole}) {
+        Problem planes = dense;
+        planes.op = Op::sample;
+        planes.input = {1, 1 + count % 4, 2, 1 + count};
+        planes.grid = {1, 15 + count};
+        for (const Problem& problem : {dense, depthwise, clustered, sum, whole, planes}) {
           const Layer layer(problem, against_page(edge));
           check_on_every_isa(layer, layer.expected());
         }

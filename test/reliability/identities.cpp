@@ -195,6 +195,7 @@ TEST_CASE("The bits are the same for 1, 2, 3, 7 and 64 tasks, in any order", "[i
   // Many tiles in several strips, and single tiles whose outputs are shared out.
   check_any_tasks({.input = {1, 3, 7, 400}, .outputs = 5, .kernel = {2, 2}});
   check_any_tasks({.input = {1, 160, 3, 4}, .outputs = 160, .kernel = {3, 3}, .groups = 40});
+  check_any_tasks({.op = Op::sample, .input = {2, 3, 9, 9}, .grid = {70, 71}});
   check_any_tasks({.input = {1, 40, 3, 4}, .outputs = 300, .kernel = {3, 3}});
 }
 

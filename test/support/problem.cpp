@@ -89,6 +89,7 @@ void draw_tuning(const Draw& draw, detail::Tuning& tuning) {
   tuning.dense_samples = one_of<Index>(draw, {tuning.dense_samples, 0});
   tuning.copy_overhead = one_of<Index>(draw, {0, 1'000'000});
   tuning.band_rows = 5;
+  tuning.joined_outputs = 2;
   tuning.chunk_depth = one_of(draw, {tuning.chunk_depth, 64, 100});
 }
 

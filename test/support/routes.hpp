@@ -6,13 +6,18 @@
 #include <vector>
 
 #include "dcnops/any.hpp"
-#include "support/problem.hpp"
+#include "support/layer.hpp"
 
 namespace dcnops::test {
 
 /// Such as "sum from framed half slabs in passes".
 inline std::string route_name(const detail::Route& route) {
   constexpr const char* reductions[] = {"product", "clustered", "depthwise", "sum"};
+  if (route.reduction == detail::Reduction::few_planes) return "sum from few planes";
+  if (route.images > 1) {
+    const bool in_place = route.staging.storage == detail::Storage::in_place;
+    return in_place ? "joined product in place" : "joined product from slabs";
+  }
   const std::string name = reductions[static_cast<int>(route.reduction)];
   const auto& [storage, type, pass_slices, band_rows, band_tasks] = route.staging;
   if (storage == detail::Storage::in_place) {
@@ -38,8 +43,9 @@ inline std::string route_name(const detail::ModuleSpec& spec, const detail::Rout
   return form + name.substr(name.find(' '));
 }
 
-/// On the widest instruction set. It makes no tensors.
+/// On the widest instruction set. It makes tensors only where their strides decide.
 inline std::string route_of(const Problem& p) {
+  if (p.op == Op::sample && p.input.c <= p.tuning.few_planes) return Layer(p).prepare().route;
   const Options options{{p.types == Types::single ? Type::float32 : Type::float16, p.layout}};
   const auto name = [&](const auto& op, const auto&... shapes) {
     auto spec = spec_of(*op);
@@ -67,7 +73,8 @@ inline std::string route_of(const Problem& p) {
 inline std::set<std::string> all_routes() {
   constexpr const char* slabs[] = {" from slabs", " from half slabs", " from framed slabs",
                                    " from framed half slabs"};
-  std::set<std::string> routes;
+  std::set<std::string> routes{"sum from few planes", "joined product in place",
+                               "joined product from slabs"};
   for (const std::string form : {"direct offsets", "Winograd offsets"}) {
     routes.insert(form + " in bands");
     for (const char* from : slabs) routes.insert(form + from);

@@ -22,7 +22,7 @@ Problem tall(Types types = Types::single, Border border = Border::zero) {
 
 /// Those of the first image of a float layer with pixel coordinates.
 std::vector<detail::Band> bands_of(const Layer& layer) {
-  const SampleParams params;
+  const detail::SampleSpec spec;
   detail::Job job;
   job.source.field.shape = layer.input.shape();
   job.pattern.offsets = {layer.offset.span<float>().data(),
@@ -30,7 +30,7 @@ std::vector<detail::Band> bands_of(const Layer& layer) {
                          layer.offset.strides(),
                          {Type::float32, Layout::nhwc}};
   job.pattern.describe = detail::describe_sample;
-  job.pattern.context = &params;
+  job.pattern.context = &spec;
   std::vector<detail::Band> bands;
   for (Index top = 0; top < layer.problem.grid.h; top += bands.back().output.count)
     bands.push_back(detail::find_band(job, 0, top, band_height));

@@ -184,7 +184,7 @@ TEST_CASE("Through C, a module takes neither offsets nor a mask", "[c]") {
 }
 
 TEST_CASE("The C interface names a mistake", "[c]") {
-  const Layer layer({.op = Op::sample, .input = {1, 2, 30, 30}, .grid = {30, 30}});
+  const Layer layer({.op = Op::sample, .input = {1, 5, 30, 30}, .grid = {30, 30}});
   CLayer c(layer);
   SECTION("a null") {
     c.call.offset = nullptr;
@@ -214,7 +214,7 @@ TEST_CASE("The C interface names a mistake", "[c]") {
   }
   SECTION("a short buffer") {
     c.tensors[4].bytes -= 4;
-    c.check_refusal(DCNOPS_BUFFER_TOO_SMALL, "output: needs 1800 elements, but the span has 1799");
+    c.check_refusal(DCNOPS_BUFFER_TOO_SMALL, "output: needs 4500 elements, but the span has 4499");
   }
   SECTION("threads that fail, or throw") {
     dcnops_threads threads{sizeof threads, 2, [](void*, int, dcnops_task*, void*) { return 1; },

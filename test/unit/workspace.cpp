@@ -72,7 +72,7 @@ TEST_CASE("A plan grows with each extent and with the tasks") {
         attention->plan({large.n, large.h * large.w, large.c}, grid.h * grid.w, tasks));
     const auto conv =
         make_any_deform_conv<float, half>({{step, step}, {k, k, k, k}, {}, groups},
-                                          {groups * any_size(6), large.c / groups, k, k}, options);
+                                          {groups * any_size(8), large.c / groups, k, k}, options);
     check(conv->plan({small.n, large.c, small.h, small.w}, fewer), conv->plan(large, tasks));
   }
   CHECK(shrank == 0);

@@ -53,6 +53,7 @@ struct Source {
   // What the slabs hold of the image:
   std::int64_t first_channel = 0;
   Range rows{};
+  std::int64_t first_image = 0;  // where they hold several, the field's stride apart
 };
 
 /// One axis of a sampling point:
@@ -134,6 +135,7 @@ struct WorkItem {
   Tile tile;
   Tile next;  // the tile that is likely to follow, for prefetching
   std::int64_t first, last;
+  int images = 1;  // that a product takes together, from the tile's on
 };
 
 /// One way to reduce the samples of a tile. `scratch` is aligned to a cache line.
@@ -147,11 +149,24 @@ struct Reducer {
 using CopyToSlabs = void(const Field& from, const Tile& tile, std::int64_t channels,
                          const Source& to) noexcept;
 
+/// Adjacent pixels of a grid, a vector of them or more, that sample every plane of one image. The
+/// planes are 2 x 2 pixels or more, and each reaches fewer than 2^31 elements.
+struct PlaneRun {
+  const void *input, *grid;
+  void* output;
+  Type grid_type;  // the input's, or float
+  std::int64_t planes, pixels;
+  std::int64_t input_plane, input_row, output_plane;  // strides
+  Point point;
+  Border border;
+};
+
 /// The kernels of v3, v4, attention and sampling, for one scalar type.
 struct SumKernels {
   Isa isa;
   CopyToSlabs* copy_to_slabs;
   Reducer sum, planar;  // their units are slices
+  void (*few_planes)(const PlaneRun& run) noexcept;
 };
 
 /// The kernels of v1 and v2, for one scalar type.

@@ -69,7 +69,8 @@ inline Slice slice_at(const Source& source, std::int64_t image, std::int64_t fir
     const SlabLayout slab = slab_layout({1, 1, source.rows.count, field.shape.w}, source.storage);
     strides.w = width;
     strides.h = source.storage == Storage::framed_slabs ? slab.pitch * width : 0;
-    index = (first - source.first_channel) * slab.pixels + slab.origin * width;
+    index = (image - source.first_image) * strides.n +
+            (first - source.first_channel) * slab.pixels + slab.origin * width;
   }
   return {first,
           width,

@@ -8,6 +8,7 @@
 #include "dcnops/detail/kernel/product/products.hpp"
 #include "dcnops/detail/kernel/reduce/clustered.hpp"
 #include "dcnops/detail/kernel/reduce/conv.hpp"
+#include "dcnops/detail/kernel/reduce/few_planes.hpp"
 #include "dcnops/detail/kernel/reduce/planar.hpp"
 #include "dcnops/detail/kernel/reduce/sum.hpp"
 #include "dcnops/detail/kernel/reduce/winograd.hpp"
@@ -41,6 +42,7 @@ struct Table<SumKernels, T> {
       .copy_to_slabs = copy_to_slabs<T>,
       .sum = {sum_samples<T, false>, sizeof(SumScratch), 0},
       .planar = {sum_planes<T>, sizeof(SumScratch), 0},
+      .few_planes = sample_few_planes<T>,
   };
 };
 

@@ -70,6 +70,21 @@ inline Route clustered_route(const ConvSpec& spec, Source source, const Shape& o
   return route;
 }
 
+/// Has images of a few pixels share a tile, since each would otherwise read all the weights for
+/// itself. The room grows for any map, so that it also serves a smaller one.
+inline void join_images(Route& route, const Tuning& tuning) noexcept {
+  const Shape& input = route.source.field.shape;
+  const std::int64_t most = image_bytes(input, {Storage::framed_slabs});
+  route.room = larger(route.room, smaller(capped_product(input.n, most), tuning.slab_allowance));
+  const std::int64_t pixels = route.output.h * route.output.w;
+  if (pixels > tile_pixels / 3) return;
+  // A gather writes whole fours of rows.
+  std::int64_t images = smaller(1 + (tile_pixels - round_up(pixels, 4)) / pixels, input.n);
+  if (route.staging.storage != Storage::in_place)
+    images = smaller(images, route.room / image_bytes(input, route.staging));
+  if (images > 1) route.images = static_cast<int>(divide_up(input.n, divide_up(input.n, images)));
+}
+
 inline Route product_route(const ConvSpec& spec, const Source& source,
                            const Shape& output) noexcept {
   const Shape& w = spec.filter;
@@ -91,6 +106,7 @@ inline Route product_route(const ConvSpec& spec, const Source& source,
   route.staging = choose_staging(source, demand, route.room, spec.tuning);
   route.streams =
       output.h * output.w > tile_pixels;  // a product hides any prefetch, if there is a next tile
+  if (output.n > 1 && w.n / groups >= spec.tuning.joined_outputs) join_images(route, spec.tuning);
   return route;
 }
 
@@ -108,8 +124,11 @@ inline Result<Route> route(const ConvSpec& spec, const Shape& input) noexcept {
   Source source = dense_source(spec);
   source.field = planned_input(spec.options, input);
   if (is_depthwise(spec)) {
-    return sum_route(spec, Reduction::depthwise, spec.kernels->depthwise, input, *output,
-                     source.offset_group_channels, w.h * w.w);
+    Route depthwise = sum_route(spec, Reduction::depthwise, spec.kernels->depthwise, input, *output,
+                                source.offset_group_channels, w.h * w.w);
+    // Its many points leave time to fetch an output that is planes, whatever the size.
+    depthwise.streams |= source.field.planar() && output->h * output->w > tile_pixels;
+    return depthwise;
   }
   return is_clustered(spec) ? clustered_route(spec, source, *output)
                             : product_route(spec, source, *output);

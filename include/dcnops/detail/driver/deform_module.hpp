@@ -90,6 +90,7 @@ inline Result<Route> route(const ModuleSpec& spec, const Shape& input, int tasks
   DCNOPS_TRY(conv.status());
   DCNOPS_TRY(check_tasks(tasks));
   Route route = *conv;
+  route.images = 1;
   if (route.reduction == Reduction::depthwise) route.reducer = spec.kernels->depthwise;
   if (route.reduction == Reduction::clustered) route.reducer = spec.kernels->clustered;
   const OffsetKernels& kernels = *spec.offset_kernels;

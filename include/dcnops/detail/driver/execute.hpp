@@ -10,12 +10,13 @@
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 
-/// Copies some channels and rows of one image into the workspace's slabs.
+/// Copies some channels and rows of one image into the workspace's slabs, from byte `at` on.
 inline Source stage(const Route& route, Field input, std::int64_t image, Range channels, Range rows,
-                    const Workspace& workspace, const Executor& executor) noexcept {
+                    const Workspace& workspace, const Executor& executor,
+                    std::int64_t at = 0) noexcept {
   const Staging& staging = route.staging;
   Source slabs = route.source;
-  slabs.field = {workspace.slabs(), input.shape, {}, {staging.type, Layout::nhwc}};
+  slabs.field = {workspace.slabs() + at, input.shape, {}, {staging.type, Layout::nhwc}};
   slabs.storage = staging.storage;
   slabs.first_channel = channels.first;
   slabs.rows = rows;
@@ -23,8 +24,9 @@ inline Source stage(const Route& route, Field input, std::int64_t image, Range c
   input.shape.h = rows.count;
   const Shape& shape = input.shape;
   // The last pixel's vector may reach this far, and its surplus lanes must not be slow numbers.
-  std::memset(workspace.slabs() + slab_bytes(shape, channels.count, staging.storage, staging.type),
-              0, cache_line);
+  std::memset(
+      workspace.slabs() + at + slab_bytes(shape, channels.count, staging.storage, staging.type), 0,
+      cache_line);
 
   const std::int64_t pixels = shape.h * shape.w;
   // Long runs stream best, and whole rows leave no odd ends.
@@ -40,25 +42,44 @@ inline Source stage(const Route& route, Field input, std::int64_t image, Range c
   return slabs;
 }
 
+/// Copies whole images, one after another.
+inline Source stage_images(const Route& route, const Field& input, Range images,
+                           const Workspace& workspace, const Executor& executor) noexcept {
+  const std::int64_t step = image_bytes(input.shape, route.staging);
+  Source slabs{};
+  for (std::int64_t i = 0; i < images.count; ++i) {
+    slabs = stage(route, input, images.first + i, {0, input.shape.c}, {0, input.shape.h}, workspace,
+                  executor, i * step);
+  }
+  slabs.field.data = workspace.slabs();
+  slabs.field.strides.n = step / element_bytes(route.staging.type);
+  slabs.first_image = images.first;
+  return slabs;
+}
+
 inline void reduce(const Route& route, const Job& job, Range images, Range rows, Range columns,
                    Range units, const Workspace& workspace, const Executor& executor) noexcept {
   const Tiling tiling(rows, columns.count, route.strip_width(),
                       divide_up<std::int64_t>(executor.tasks(), images.count));
-  const std::int64_t tiles = tiling.tiles() * images.count;
+  const std::int64_t tiles = tiling.tiles() * divide_up(images.count, route.images);
   // Tasks that get no tile of their own share one, each taking some of its units.
   const std::int64_t shares =
       larger(divide_up(units.count, workspace.max_units()),
              smaller(units.count, divide_up<std::int64_t>(executor.tasks(), tiles)));
   const auto tile = [&](std::int64_t index) {
-    Tile cut = tiling.tile(images.first + index / tiling.tiles(), index % tiling.tiles());
+    Tile cut =
+        tiling.tile(images.first + index / tiling.tiles() * route.images, index % tiling.tiles());
     cut.left += columns.first;
     return cut;
   };
   share_items(executor, tiles * shares, workspace.cursors(), [&](std::int64_t item, int task) {
     const std::int64_t share = item / tiles;
-    const WorkItem work{tile(item % tiles), tile((item + 1) % tiles),
-                        units.first + Tiling::share(units.count, shares, share),
-                        units.first + Tiling::share(units.count, shares, share + 1)};
+    const Tile own = tile(item % tiles);
+    const auto together =
+        smaller<std::int64_t>(route.images, images.first + images.count - own.image);
+    const WorkItem work{
+        own, tile((item + 1) % tiles), units.first + Tiling::share(units.count, shares, share),
+        units.first + Tiling::share(units.count, shares, share + 1), static_cast<int>(together)};
     route.reducer.run(job, work, workspace.scratch(task));
   });
 }
@@ -71,6 +92,14 @@ inline void run_route(const Route& route, Job job, const Workspace& workspace,
   if (route.staging.storage == Storage::in_place) {
     return reduce(route, job, {0, input.shape.n}, whole.output, columns, {0, route.units},
                   workspace, executor);
+  }
+  if (route.images > 1) {
+    for (std::int64_t first = 0; first < input.shape.n; first += route.images) {
+      const Range images{first, smaller<std::int64_t>(route.images, input.shape.n - first)};
+      job.source = stage_images(route, input, images, workspace, executor);
+      reduce(route, job, images, whole.output, columns, {0, route.units}, workspace, executor);
+    }
+    return;
   }
   const std::int64_t step =
       route.staging.pass_slices != 0 ? route.staging.pass_slices : route.units;

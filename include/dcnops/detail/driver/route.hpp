@@ -7,7 +7,7 @@
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 
-enum class Reduction { product, clustered, depthwise, sum };
+enum class Reduction { product, clustered, depthwise, sum, few_planes };
 
 /// It does not depend on strides, which a plan lacks.
 struct Route {
@@ -20,6 +20,7 @@ struct Route {
   Shape output;
   std::int64_t units;  // of each tile
   std::int64_t room;   // for the slabs, in bytes
+  int images = 1;      // that share a product's tile
   // What a module's offset convolution needs:
   std::int64_t band_room = 0;
   std::size_t least_scratch = 0;

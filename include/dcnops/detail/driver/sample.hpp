@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "dcnops/detail/driver/few_planes.hpp"
 #include "dcnops/detail/driver/operator.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
@@ -22,7 +23,7 @@ inline Result<Route> route(const SampleSpec& spec, const Shape& input, Size2 gri
 }
 
 inline void describe_sample(const Job& job, std::int64_t, int, Point* point) noexcept {
-  const Coordinates unit = static_cast<const SampleParams*>(job.pattern.context)->coordinates;
+  const Coordinates unit = static_cast<const SampleSpec*>(job.pattern.context)->params.coordinates;
   const auto axis = [unit](std::int64_t channel, std::int64_t size) -> PointAxis {
     if (unit == Coordinates::pixel) return {channel, 1, 0, size};
     const std::int64_t span = unit == Coordinates::normalized ? size : size - 1;
@@ -48,8 +49,14 @@ inline Result<Call> prepare(const SampleSpec& spec, const AnySampleTensors& tens
                         .stride = {0, 0},
                         .points = 1,
                         .describe = describe_sample,
-                        .context = &spec.params};
-  return Call{*planned, {.pattern = pattern}, t};
+                        .context = &spec};
+  Call call{*planned, {.pattern = pattern}, t};
+  if (planned->output.size() != 0 && has_few_planes(t, spec.tuning)) {  // only strides can tell
+    call.route.reduction = Reduction::few_planes;
+    call.route.staging = {};
+    call.execute = run_few_planes;
+  }
+  return call;
 }
 
 }  // namespace dcnops::detail::inline DCNOPS_TARGET

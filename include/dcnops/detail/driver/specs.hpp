@@ -47,6 +47,10 @@ struct Tuning {
   /// The channels for each task that bands need: one thread finds them, which takes as long as
   /// sampling a channel or two.
   std::int64_t band_channels = 8;
+  /// From this many outputs in a group, a product takes several images of a few pixels together.
+  std::int64_t joined_outputs = 128;
+  /// Up to this many planes are sampled where they lie, however dense the grid.
+  std::int64_t few_planes = 4;
   /// The most of a module's offsets that are held at a time, for each task.
   std::int64_t offset_bytes = 512 << 10;
   /// The most columns that the float product takes at a time.

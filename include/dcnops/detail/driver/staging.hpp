@@ -37,6 +37,11 @@ inline std::int64_t slab_bytes(const Shape& map, std::int64_t channels, Storage 
   return channels * slab_layout(map, storage).pixels * element_bytes(type);
 }
 
+/// From one image's slabs to the next's.
+inline std::int64_t image_bytes(const Shape& input, const Staging& staging) noexcept {
+  return round_up(slab_bytes(input, input.c, staging.storage, staging.type), 64);
+}
+
 /// The float channels of a map that stay cached.
 inline std::int64_t cached_channels(const Shape& map, const Tuning& tuning) noexcept {
   return tuning.cached_bytes / 4 / (map.h * map.w);
@@ -103,9 +108,12 @@ inline Staging in_slabs(const Source& source, const Demand& demand, std::int64_t
   const Shape& map = source.field.shape;
   const Type own = source.field.format.type;
   const std::int64_t slice = smaller(source.max_width, source.offset_group_channels);
-  const std::int64_t slices = demand.passes == Passes::one
-                                  ? 0
-                                  : larger<std::int64_t>(cached_channels(map, tuning) / slice, 1);
+  // A window reads its slabs many times over, while the input and the output pass through the
+  // cache.
+  const std::int64_t cached =
+      cached_channels(map, tuning) / (demand.reach == Reach::window ? 4 : 1);
+  const std::int64_t slices =
+      demand.passes == Passes::one ? 0 : larger<std::int64_t>(cached / slice, 1);
   const std::int64_t channels = slices == 0 ? map.c : smaller(slices * slice, map.c);
   const bool is_worth_a_frame = !source.field.planar() || map.w >= tuning.framed_width ||
                                 demand.samples >= tuning.dense_samples * map.h * map.w;

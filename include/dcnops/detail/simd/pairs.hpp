@@ -5,17 +5,25 @@
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
+#include <utility>
 
 #include "dcnops/detail/simd/half.hpp"
+#include "dcnops/detail/simd/permute.hpp"
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 
-/// Loading is most of the work, so wider vectors would gain nothing.
+/// Where taps are read from memory, loading is most of the work, and wider vectors gain nothing.
 inline constexpr int pair_lanes = lanes > 1 ? 4 : 1;
 
 template <int Width>
 struct Pairs {
   Floats<Width> first, second;
+};
+
+/// Of 2 x 2 pixels.
+template <int Width>
+struct Blocks {
+  Pairs<Width> upper, lower;
 };
 
 template <class Word>
@@ -25,26 +33,104 @@ DCNOPS_INLINE Word load_word(const void* from) noexcept {
   return word;
 }
 
-template <class T, int Width = pair_lanes>
-DCNOPS_INLINE Pairs<Width> load_pairs(const T* from, const std::int64_t* at) noexcept {
+#ifndef XSIMD_NO_SUPPORTED_ARCHITECTURE
+
+/// Splits the pairs of two vectors. Within each 16 bytes, those of `low` come first.
+template <int Width>
+DCNOPS_INLINE Pairs<Width> unzip(Floats<Width> low, Floats<Width> high) noexcept {
+#if XSIMD_WITH_NEON64
+  return {vuzp1q_f32(low, high), vuzp2q_f32(low, high)};
+#else
+  if constexpr (Width == 4)
+    return {_mm_shuffle_ps(low, high, 0x88), _mm_shuffle_ps(low, high, 0xdd)};
+#if XSIMD_WITH_AVX2
+  if constexpr (Width == 8)
+    return {_mm256_shuffle_ps(low, high, 0x88), _mm256_shuffle_ps(low, high, 0xdd)};
+#endif
+#if XSIMD_WITH_AVX512F
+  if constexpr (Width == 16)
+    return {_mm512_shuffle_ps(low, high, 0x88), _mm512_shuffle_ps(low, high, 0xdd)};
+#endif
+#endif
+}
+
+/// Of two rows, the pairs at places 0, 1, 4, 5, 8, 9 and so on, which are one half for `unzip`.
+/// Both rows take a few indices in turn, or the indices would outgrow the registers. Gather
+/// instructions are slow on too many CPUs.
+template <int Width, class Index>
+DCNOPS_INLINE Pairs<Width> load_two_of_four(const float* upper, const float* lower,
+                                            const Index* at) noexcept {
+#if XSIMD_WITH_AVX512F
+  if constexpr (Width == 16) {
+    const Pairs<8> low = load_two_of_four<8>(upper, lower, at);
+    const Pairs<8> high = load_two_of_four<8>(upper, lower, at + 8);
+    const auto join = [](__m256 a, __m256 b) {
+      const __m512d wide = _mm512_castpd256_pd512(_mm256_castps_pd(a));
+      return _mm512_castpd_ps(_mm512_insertf64x4(wide, _mm256_castps_pd(b), 1));
+    };
+    return {join(low.first, high.first), join(low.second, high.second)};
+  } else
+#endif
+  {
+    const auto of_row = [at](const float* row) -> Floats<Width> {
+      const auto pair = [&](int i) { return load_word<double>(row + at[i]); };
+#if XSIMD_WITH_AVX2
+      if constexpr (Width == 8) {  // a load that broadcasts takes no shuffle
+        const auto each = [&](int i) { return loaded_once(_mm256_set1_pd(pair(i))); };
+        return _mm256_castpd_ps(_mm256_blend_pd(_mm256_blend_pd(each(0), each(1), 2),
+                                                _mm256_blend_pd(each(4), each(5), 8), 12));
+      } else
+#endif
+        return xsimd::bitwise_cast<float>(Vector<double, Width / 2>(pair(0), pair(1)));
+    };
+    return {of_row(upper), of_row(lower)};
+  }
+}
+
+template <int Width, class Index, std::size_t... Lane>
+DCNOPS_INLINE Pairs<Width> load_half_pairs(const half* from, const Index* at,
+                                           std::index_sequence<Lane...>) noexcept {
+  const Vector<std::int32_t, Width> words(load_word<std::int32_t>(from + at[Lane])...);
+  return {widen_half_bits(words & 0xffff), widen_half_bits(words >> 16 & 0xffff)};
+}
+
+#endif
+
+/// The blocks whose upper pairs start at `from + at[i]`.
+template <int Width = pair_lanes, class T, class Index>
+DCNOPS_INLINE Blocks<Width> load_blocks(const T* from, std::int64_t row_step,
+                                        const Index* at) noexcept {
+  const T* const next = from + row_step;
   if constexpr (Width == 1) {
-    return {load<Width>(from + at[0]), load<Width>(from + at[0] + 1)};
+    return {{load<Width>(from + at[0]), load<Width>(from + at[0] + 1)},
+            {load<Width>(next + at[0]), load<Width>(next + at[0] + 1)}};
 #ifndef XSIMD_NO_SUPPORTED_ARCHITECTURE
   } else if constexpr (sizeof(T) == 2) {
-    const auto word = [&](int i) { return load_word<std::int32_t>(from + at[i]); };
-    const Vector<std::int32_t, Width> words(word(0), word(1), word(2), word(3));
-    return {widen_half_bits(words & 0xffff), widen_half_bits(words >> 16 & 0xffff)};
+    constexpr std::make_index_sequence<std::size_t{Width}> each;
+    return {load_half_pairs<Width>(from, at, each), load_half_pairs<Width>(next, at, each)};
   } else {
-    const auto two = [&](int i) {
-      return xsimd::bitwise_cast<float>(Vector<double, Width / 2>(
-          load_word<double>(from + at[i]), load_word<double>(from + at[i + 1])));
-    };
-    const Floats<Width> low = two(0), high = two(2);
-#if XSIMD_WITH_NEON64
-    return {vuzp1q_f32(low, high), vuzp2q_f32(low, high)};
-#else
-    return {_mm_shuffle_ps(low, high, 0x88), _mm_shuffle_ps(low, high, 0xdd)};
+    const Pairs<Width> low = load_two_of_four<Width>(from, next, at);
+    const Pairs<Width> high = load_two_of_four<Width>(from, next, at + 2);
+    return {unzip<Width>(low.first, high.first), unzip<Width>(low.second, high.second)};
 #endif
+  }
+}
+
+/// The pairs that follow each other from this address.
+template <class T, int Width = lanes>
+DCNOPS_INLINE Pairs<Width> load_adjacent_pairs(const T* from) noexcept {
+  if constexpr (Width == 1) {
+    return {load<Width>(from), load<Width>(from + 1)};
+#ifndef XSIMD_NO_SUPPORTED_ARCHITECTURE
+  } else {
+    const Pairs<Width> pairs = unzip<Width>(load<Width>(from), load<Width>(from + Width));
+    if constexpr (Width == 4) {
+      return pairs;
+    } else {
+      alignas(64) static constexpr std::uint32_t orders[2][16] = {
+          {0, 1, 4, 5, 2, 3, 6, 7}, {0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15}};
+      return {permute(pairs.first, orders[Width / 16]), permute(pairs.second, orders[Width / 16])};
+    }
 #endif
   }
 }

@@ -181,13 +181,14 @@ DCNOPS_INLINE void store_to(float* to, Floats<Width> values) noexcept {
   }
 }
 
-/// Starts moving the line at `address` into the level-2 cache. It never faults.
+/// Starts moving the line at `address` into the cache of that level. It never faults.
+template <int Level = 2>
 DCNOPS_INLINE void prefetch([[maybe_unused]] std::uintptr_t address) noexcept {
 #if defined(__GNUC__)
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 4 - Level);
   __asm__ volatile("");  // or GCC removes a function that only prefetches, as having no effect
 #elif DCNOPS_X86
-  _mm_prefetch(reinterpret_cast<const char*>(address), _MM_HINT_T1);
+  _mm_prefetch(reinterpret_cast<const char*>(address), Level == 1 ? _MM_HINT_T0 : _MM_HINT_T1);
 #endif
 }
 

@@ -108,6 +108,12 @@ DCNOPS_NOINLINE void transpose_block(Rows<const From> from, Rows<To> to, std::in
         const std::int64_t p = smaller(pixel, pixels - Width);
         const From* in = split ? from.at(p, c) : from.at(c, p);
         To* out = split ? to.at(c, p) : to.at(p, c);
+        if constexpr (!split) {  // pixels are too far apart for the hardware to fetch them in time
+          const auto step = static_cast<std::uintptr_t>(to.stride) * sizeof(To);
+          const auto ahead = reinterpret_cast<std::uintptr_t>(out) + 2 * Width * step;
+          DCNOPS_UNROLL
+          for (unsigned i = 0; i < Width; ++i) prefetch<1>(ahead + i * step);
+        }
         Floats<Width> square[static_cast<std::size_t>(Width)];
         load_columns<Width>(in, from.stride, square);
         DCNOPS_UNROLL

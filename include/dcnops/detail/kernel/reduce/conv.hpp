@@ -124,24 +124,42 @@ class PanelRange {
       const int room =
           smaller((filter_.chunk_depth - gathered_) / slice.width, TapMaker::max_points);
       const auto count = static_cast<int>(smaller<std::int64_t>(room, job_.pattern.points - point));
-      const TapRange range = scratch_.tap_maker.make(slice, point, count);
-      const Rows<float> columns{columns_.at(0, gathered_), columns_.stride};
-      if (job_.source.field.planar()) {
-        gather_plane_columns<T>(job_.source.field, slice, range, columns);
-      } else {
-        gather<GatherColumns, T>(job_.source, slice, range, slice.width, columns);
-      }
+      for (int image = 0; image < work_.images; ++image)
+        add_points(work_.images > 1 ? turn_to(image, slice) : slice, point, count, image);
       gathered_ += count * slice.width;
       point += count;
     }
   }
 
+  [[nodiscard]] Tile tile_of(int image) const noexcept {
+    return {tile_.image + image, tile_.left, tile_.width, tile_.y, tile_.x, tile_.pixels};
+  }
+
+  /// Starts on the taps of another of the work's images, and gives its slice.
+  Slice turn_to(int image, const Slice& slice) noexcept {
+    const Tile tile = tile_of(image);
+    scratch_.tap_maker.reset(job_, {tile, tile, 0, 0}, scratch_.queue);
+    return slice_at(job_.source, tile.image, slice.first);
+  }
+
+  /// Each image's rows follow the last one's, and so replace its surplus rows.
+  void add_points(const Slice& slice, std::int64_t first, int count, int image) noexcept {
+    const TapRange range = scratch_.tap_maker.make(slice, first, count);
+    const Rows<float> columns{columns_.at(image * tile_.pixels, gathered_), columns_.stride};
+    if (job_.source.field.planar()) {
+      gather_plane_columns<T>(job_.source.field, slice, range, columns);
+    } else {
+      gather<GatherColumns, T>(job_.source, slice, range, slice.width, columns);
+    }
+  }
+
   void multiply_chunk() noexcept {
+    const int rows = work_.images * tile_.pixels;
     const bool is_first = multiplied_ == 0;
     const bool is_last = multiplied_ + gathered_ == depth_;
     const std::int64_t next_row = row_ + product_.block_rows(gathered_);
     if (product_.encode != nullptr) {
-      product_.encode(columns_.data, tile_.pixels, gathered_,
+      product_.encode(columns_.data, rows, gathered_,
                       reinterpret_cast<const float*>(group_start_) + multiplied_);
     }
     float* sums = columns_.at(tile_pixels, 0);
@@ -155,13 +173,16 @@ class PanelRange {
                          p.row(row_),
                          {is_first ? bias : sums, is_first ? 0 : p.width},
                          sums,
-                         tile_.pixels,
+                         rows,
                          gathered_,
                          p.width,
                          upcoming,
                          scratch_.spare,
                          &scratch_.queue});
-      if (is_last) write_output<T>(job_, tile_, {sums, p.width}, p.first_output, p.outputs);
+      for (int image = 0; is_last && image < work_.images; ++image) {
+        write_output<T>(job_, tile_of(image), {sums + image * tile_.pixels * p.width, p.width},
+                        p.first_output, p.outputs);
+      }
       if (!is_first || !is_last) sums += tile_pixels * product_.panel_outputs;
     }
     multiplied_ += gathered_;

@@ -34,8 +34,10 @@ struct Summation {
 
 template <bool Depthwise>
 struct AddSamples {
-  template <class P, class Corners>
+  template <class Usual, class Corners>
   DCNOPS_NOINLINE static void run(const Corners corners, int channel, const Summation s) noexcept {
+    // With AVX-512's registers, four pixels always share a load of the weights.
+    using P = Piece<Usual::width, Usual::count, Depthwise && lanes == 16 ? 4 : Usual::pixels>;
     for (std::int64_t pixel = 0; pixel < s.range.pixels; pixel += P::pixels) {
       s.prefetch<P>();
       P total;

@@ -192,7 +192,7 @@ class PlanarCorners {
   /// In the order of the other gathers, and so with their bits.
   template <class... Sum>
   DCNOPS_INLINE V blend(const T* plane, Sum... sum) const noexcept {
-    const auto upper = load_pairs(plane, at_), lower = load_pairs(plane + row_step_, at_);
+    const auto [upper, lower] = load_blocks(plane, row_step_, at_);
     V result = masked(upper.first, is_corner_[0]);
     if constexpr (sizeof...(sum) == 0)
       result = result * factors_[0];

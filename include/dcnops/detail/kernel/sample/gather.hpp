@@ -11,11 +11,11 @@ namespace dcnops::detail::inline DCNOPS_TARGET {
 
 /// `Count` vectors of `Width` channels, for each of a few pixels. A small piece takes more pixels,
 /// so that it has enough independent sums. Taps exist for whole vectors of pixels.
-template <int Width, int Count>
+template <int Width, int Count, int Pixels = Count <= 2 ? smaller(lanes, 4) : 1>
 struct Piece {
   static constexpr int width = Width;
   static constexpr int count = Count;
-  static constexpr int pixels = Count <= 2 ? smaller(lanes, 4) : 1;
+  static constexpr int pixels = Pixels;
 
   /// Calls `visit(vector, pixel, channel)` for each vector.
   template <class Visit>

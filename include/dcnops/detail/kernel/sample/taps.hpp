@@ -51,7 +51,7 @@ class TapMaker {
     in_band_.next = counted_from(pattern.first_pixel, work.next);
     offsets_.reset(pattern.offsets, in_band_, queue);
     own_mask_.reset(pattern.mask, in_band_, queue);
-    references_.reset(pattern.references, work, queue);
+    references_.reset(pattern.references, in_band_, queue);
     // DCNv4 keeps both in one tensor, which is then read once.
     const bool together = pattern.offsets.data == pattern.mask.data &&
                           pattern.offsets.strides == pattern.mask.strides &&
