@@ -80,7 +80,12 @@ void spoil_view(Data& data, Layer& layer) {
   *number = spoiled(data, *number);
   // Weights have no strides, and to a sequence two zeros mean dense.
   if (&tensor == &layer.weights || (is_sequence && strides.n == 0 && strides.w == 0)) strides = {};
-  tensor = tensor.relabelled(shape, strides, data.ConsumeIntegralInRange(0, 9) == 9 ? 1 : 0);
+  const int twist = data.ConsumeIntegralInRange(0, 9);
+  tensor = tensor.relabelled(shape, strides, twist == 9 ? 1 : 0);
+  if (twist == 8 && &tensor != &layer.weights && !is_sequence) {
+    constexpr int most = std::numeric_limits<int>::max();
+    tensor = tensor.reblocked(data.PickValueInArray({1, 2, 4, 16, 0, -1, (1 << 24) - 1, most}));
+  }
 }
 
 /// Wrong shapes, strides, spans and settings.
@@ -93,7 +98,7 @@ void fuzz_arguments(Data& data, const Problem& problem, Isa isa, const Executor&
   };
   for (const Tensor& tensor : {layer.input, layer.offset, layer.mask}) {
     const auto size = static_cast<Index>(tensor.bytes().span().size()) / (tensor.is_half() ? 2 : 4);
-    tensor.relabelled({1, 1, 1, size}, {0, 0, 0, 1}).fill(next);
+    tensor.reblocked(1).relabelled({1, 1, 1, size}, {0, 0, 0, 1}).fill(next);
   }
   const std::span<const std::byte> output = layer.output.bytes().span();
   for (int faults = data.ConsumeIntegralInRange(1, 3); faults > 0; --faults) {

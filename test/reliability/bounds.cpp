@@ -81,13 +81,14 @@ TEST_CASE("Nor does any narrow product", "[bounds]") {
 TEST_CASE("No count of channels or pixels makes a vector reach outside", "[bounds]") {
   for (const Edge edge : {Edge::start, Edge::end}) {
     for (Index count = 1; count <= 19; ++count) {
-      for (const Layout layout : {Layout::nchw, Layout::nhwc}) {
+      for (const int block : {0, 1, 4 << count % 3}) {  // 0 for NHWC
         const Problem dense{.types = count % 2 == 0 ? Types::half : Types::single,
-                            .layout = layout,
+                            .layout = block == 0 ? Layout::nhwc : Layout::nchw,
                             .input = {1, count, 1, 20 - count},
                             .outputs = count,
                             .bias = true,
-                            .spread = 0.4F};
+                            .spread = 0.4F,
+                            .blocks = {block, block, block, block}};
         Problem depthwise = dense;
         depthwise.groups = count;
         Problem clustered = depthwise;

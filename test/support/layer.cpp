@@ -122,10 +122,13 @@ Layer::Layer(const Problem& p, const Allocator& allocator) : problem(p), allocat
   const Shape out = p.output_shape();
   const Index points = p.points() * (p.op == Op::conv ? p.offset_groups : p.groups);
   const Index channels = p.op == Op::v4 ? 3 * points + p.fillers : 2 * points;
-  input = Tensor(p.input, data, allocate);
-  if (!p.is_module) offset = Tensor({out.n, channels, out.h, out.w}, offsets, allocate);
-  const bool blocked = layout == Layout::nchw && out.c % p.channel_block == 0;
-  output = Tensor(out, {layout, data.is_half, p.gap, blocked ? p.channel_block : 1}, allocate);
+  const auto in_blocks = [&](const Shape& shape, Storage storage, int block) {
+    if (storage.layout == Layout::nchw) storage.channel_block = block;
+    return Tensor(shape, storage, allocate);
+  };
+  input = in_blocks(p.input, data, p.blocks.input);
+  if (!p.is_module) offset = in_blocks({out.n, channels, out.h, out.w}, offsets, p.blocks.offset);
+  output = in_blocks(out, data, p.blocks.output);
 
   Random random(p.seed);
   const auto unit = [&] { return random.uniform(-1, 1); };
@@ -151,7 +154,7 @@ Layer::Layer(const Problem& p, const Allocator& allocator) : problem(p), allocat
     });
   }
   if (p.mask && !p.is_module && p.op != Op::v4 && p.op != Op::sample) {
-    mask = Tensor({out.n, points, out.h, out.w}, offsets, allocate);
+    mask = in_blocks({out.n, points, out.h, out.w}, offsets, p.blocks.mask);
     mask.fill(mask_value);
   }
   if (p.op != Op::conv) return;
@@ -225,7 +228,7 @@ std::string Layer::mismatch(const reference::Output& expected) const {
     text << "output " << i << " is " << actual[i] << ", not " << value << " +- " << tolerance;
     return text.str();
   }
-  return output.gaps_intact() ? "" : "a gap in the output was written";
+  return output.gaps_intact() ? "" : "the output's gaps or padding are wrong";
 }
 
 }  // namespace dcnops::test

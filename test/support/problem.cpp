@@ -79,6 +79,22 @@ void draw_references(const Draw& draw, Problem& p) {
   }
 }
 
+Blocks draw_blocks(const Draw& draw) {
+  constexpr Blocks choices[] = {{},
+                                {},
+                                {},
+                                {1, 1, 1, 2},
+                                {1, 4, 8, 4},
+                                {1, 16, 1, 8},
+                                {4, 4, 4, 4},
+                                {8, 8, 8, 8},
+                                {16, 16, 16, 16},
+                                {4, 1, 1, 1},
+                                {8, 2, 4, 16},
+                                {3, 5, 3, 7}};
+  return choices[draw(0, std::ssize(choices) - 1)];
+}
+
 void draw_tuning(const Draw& draw, detail::Tuning& tuning) {
   if (draw(0, 2) == 0) return;
   tuning.cached_bytes = one_of<Index>(draw, {tuning.cached_bytes, 4096, 64});
@@ -147,7 +163,8 @@ std::string Problem::describe() const {
        << out.h << 'x' << out.w << (layout == Layout::nchw ? " nchw" : " nhwc") << ", " << points()
        << " points, groups " << groups << '/' << offset_groups << ", types "
        << static_cast<int>(types) << ", border " << static_cast<int>(border) << ", activation "
-       << static_cast<int>(activation) << ", gap " << gap;
+       << static_cast<int>(activation) << ", gap " << gap << ", blocks " << blocks.input << '/'
+       << blocks.offset << '/' << blocks.mask << '/' << blocks.output;
   return text.str();
 }
 
@@ -179,7 +196,7 @@ Problem draw_problem(Op op, const Draw& draw) {
     p.fillers = draw(0, 7);
   }
   if (op == Op::attention) draw_references(draw, p);
-  p.channel_block = one_of(draw, {1, 1, 2, 4, 8});
+  p.blocks = draw_blocks(draw);
   draw_tuning(draw, p.tuning);
   return p;
 }

@@ -16,6 +16,11 @@ inline constexpr Op all_ops[] = {Op::conv, Op::v3, Op::v4, Op::attention, Op::sa
 
 enum class Types { single, half, half_with_float_offsets };
 
+/// The channel blocks of the tensors that are NCHW.
+struct Blocks {
+  int input = 1, offset = 1, mask = 1, output = 1;
+};
+
 /// Each operator reads the members that concern it. Attention's value is (n, c, 1, tokens), and it
 /// ignores `layout`.
 struct Problem {
@@ -47,7 +52,7 @@ struct Problem {
   Precision precision = Precision::full;
   detail::Origin origin = detail::Origin::window;  // of attention's offsets
   bool one_reference = false;                      // for all levels
-  int channel_block = 1;  // of the output, if that is NCHW and this divides its channels
+  Blocks blocks{};
   detail::Tuning tuning{};
   const detail::Product* product = nullptr;  // for a dense convolution, in place of its own choice
   bool may_widen = false;  // that product gives way to float if it does not suit the weights

@@ -46,7 +46,8 @@ inline std::string route_name(const detail::ModuleSpec& spec, const detail::Rout
 /// On the widest instruction set. It makes tensors only where their strides decide.
 inline std::string route_of(const Problem& p) {
   if (p.op == Op::sample && p.input.c <= p.tuning.few_planes) return Layer(p).prepare().route;
-  const Options options{{p.types == Types::single ? Type::float32 : Type::float16, p.layout}};
+  const Options options{{p.types == Types::single ? Type::float32 : Type::float16, p.layout,
+                         p.layout == Layout::nchw ? p.blocks.input : 1}};
   const auto name = [&](const auto& op, const auto&... shapes) {
     auto spec = spec_of(*op);
     spec.tuning = p.tuning;

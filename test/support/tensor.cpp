@@ -13,9 +13,14 @@ constexpr std::byte poison_byte{0xff};
 
 std::size_t element_bytes(const Storage& storage) { return storage.is_half ? 2 : 4; }
 
+Index padded_channels(const Shape& s, const Storage& storage) {
+  return (s.c + storage.channel_block - 1) / storage.channel_block * storage.channel_block;
+}
+
 /// The shape that a tensor's strides go with.
 Shape in_blocks(const Shape& s, const Storage& storage) {
-  return {s.n, s.c / storage.channel_block, s.h, s.w * storage.channel_block};
+  return {s.n, padded_channels(s, storage) / storage.channel_block, s.h,
+          s.w * storage.channel_block};
 }
 
 Strides strides_with_gaps(const Shape& shape, const Storage& storage) {
@@ -51,7 +56,9 @@ void Bytes::poison() const { std::fill_n(memory_.get(), size_, poison_byte); }
 Tensor::Tensor(const Shape& shape, const Storage& storage, const Allocator& allocate)
     : shape_(shape), storage_(storage), strides_(strides_with_gaps(shape, storage)) {
   const std::size_t elements =
-      shape.size() == 0 ? 0 : index(shape.n - 1, shape.c - 1, shape.h - 1, shape.w - 1) + 1;
+      shape.size() == 0
+          ? 0
+          : index(shape.n - 1, padded_channels(shape, storage) - 1, shape.h - 1, shape.w - 1) + 1;
   bytes_ = Bytes(elements * element_bytes(storage), allocate, element_bytes(storage));
   if (storage.gap != 0) stated_strides_ = strides_;
 }
@@ -61,6 +68,12 @@ Tensor Tensor::relabelled(const Shape& shape, const Strides& strides, std::size_
   result.shape_ = shape;
   result.strides_ = result.stated_strides_ = strides;
   result.bytes_.cut(cut * element_bytes(storage_));
+  return result;
+}
+
+Tensor Tensor::reblocked(int channel_block) const {
+  Tensor result = *this;
+  result.storage_.channel_block = channel_block;
   return result;
 }
 
@@ -108,9 +121,14 @@ void Tensor::assign(const std::vector<float>& values, Layout order) const {
 bool Tensor::gaps_intact() const {
   std::vector<std::byte> rest(bytes_.span().begin(), bytes_.span().end());
   const std::size_t size = element_bytes(storage_);
-  reference::for_each_element(
-      shape_, [&](auto... at) { std::fill_n(&rest[index(at...) * size], size, poison_byte); });
-  return std::all_of(rest.begin(), rest.end(), [](std::byte b) { return b == poison_byte; });
+  const Shape padded{shape_.n, padded_channels(shape_, storage_), shape_.h, shape_.w};
+  bool is_cleared = true;
+  reference::for_each_element(padded, [&](Index n, Index c, Index y, Index x) {
+    if (c >= shape_.c && get(n, c, y, x) != 0) is_cleared = false;
+    std::fill_n(&rest[index(n, c, y, x) * size], size, poison_byte);
+  });
+  return is_cleared &&
+         std::all_of(rest.begin(), rest.end(), [](std::byte b) { return b == poison_byte; });
 }
 
 }  // namespace dcnops::test

@@ -58,6 +58,7 @@ class Tensor {
   /// The same memory, less its last `cut` elements, described in another way that may be wrong.
   [[nodiscard]] Tensor relabelled(const Shape& shape, const Strides& strides,
                                   std::size_t cut = 0) const;
+  [[nodiscard]] Tensor reblocked(int channel_block) const;
 
   [[nodiscard]] float get(Index n, Index c, Index y, Index x) const;
   void set(Index n, Index c, Index y, Index x, float value) const;
@@ -67,7 +68,8 @@ class Tensor {
   [[nodiscard]] std::vector<float> values(Layout order = Layout::nchw) const;
   void assign(const std::vector<float>& values, Layout order = Layout::nchw) const;
 
-  /// Whether the gaps between the elements still hold what they started with.
+  /// Whether the gaps between the elements still hold what they started with, and the padding of
+  /// the last channel block holds zeros.
   [[nodiscard]] bool gaps_intact() const;
 
   template <class T>

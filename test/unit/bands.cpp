@@ -77,6 +77,28 @@ TEST_CASE("Bands give the bits of the whole map, at each border", "[bounds]") {
   }
 }
 
+TEST_CASE("Bands take an input and a grid in channel blocks") {
+  Problem problem = tall();
+  problem.blocks = {.input = 8, .output = 4};
+  const Layer layer(problem);
+  CHECK(ran_in_bands(layer));
+  check_same_bits_as_whole(layer);
+
+  const Tensor grid(layer.offset.shape(), {.channel_block = 4});
+  grid.assign(layer.offset.values());
+  auto spec = spec_of(*make_any_sample<float>({Coordinates::pixel}, {}));
+  spec.tuning = problem.tuning;
+  const AnySample op(spec);
+  const Bytes workspace(op.plan(problem.input, problem.grid)->workspace_bytes);
+  layer.output.bytes().poison();
+  REQUIRE(
+      op.run({any_view(layer.input.view<const float, nchw>()),
+              any_view(grid.view<const float, nchw>()), any_view(layer.output.view<float, nchw>())},
+             workspace.span())
+          .ok());
+  CHECK(layer.mismatch(layer.expected()).empty());
+}
+
 TEST_CASE("Bands follow the grid, until it scatters") {
   Layer layer(tall());
   CHECK(bands_of(layer).size() >= 6);

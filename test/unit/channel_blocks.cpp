@@ -1,10 +1,10 @@
-// An output in channel blocks holds the same values as a plain one.
+// Tensors in channel blocks hold the same values as plain ones.
 #include <catch2/generators/catch_generators.hpp>
 #include <cmath>
 #include <vector>
 
-#include "check.hpp"
 #include "dcnops/dcnops.hpp"
+#include "reliability/every.hpp"
 
 namespace dcnops::test {
 namespace {
@@ -39,7 +39,7 @@ TEST_CASE("An NCHW output may be in channel blocks") {
       expected[static_cast<std::size_t>(at)] = plain[static_cast<std::size_t>(i)];
     }
     CHECK((blocked == expected));
-    for (const int wrong : {0, -4, 5}) {
+    for (const int wrong : {0, -4, 1 << 24}) {
       CHECK(run({blocked, shape, {}, wrong}).code() == StatusCode::invalid_argument);
     }
     CHECK(run({std::span(plain).subspan(1), shape, {}, block}).code() ==
@@ -47,12 +47,36 @@ TEST_CASE("An NCHW output may be in channel blocks") {
   }
 }
 
-TEST_CASE("An input may not be in channel blocks") {
-  std::vector<float> x(4), grid(2), y(4);
-  const SampleTensors<float, Layout::nchw> t{
-      {x, {1, 4, 1, 1}, {}, 4}, {grid, {1, 2, 1, 1}}, {y, {1, 4, 1, 1}}};
+TEST_CASE("The last block's padding is ignored in an input, and zeroed in an output", "[brief]") {
+  // Five channels of two pixels, and a grid that swaps them.
+  const std::vector<float> x{1, 2, 3, 4, 6, 7, 8, 9, 5, nan, inf, nan, 10, nan, nan, -inf};
+  const std::vector<float> grid{1, 0, 0, 0};
+  std::vector<float> y(16, nan);
+  SampleTensors<float, Layout::nchw> t{
+      {x, {1, 5, 1, 2}, {}, 4}, {grid, {1, 2, 1, 2}}, {y, {1, 5, 1, 2}, {}, 4}};
+  require_ok(sample(t, {Coordinates::pixel}));
+  CHECK(y == std::vector<float>{6, 7, 8, 9, 1, 2, 3, 4, 10, 0, 0, 0, 5, 0, 0, 0});
+
+  t.grid.channel_block = 2;
   check_error(sample(t), StatusCode::invalid_argument,
-              "input: channel_block must be 1, or divide the channels of an NCHW output, but is 4");
+              "grid: channel_block must be 1, or in NCHW from 1 to 16777215, but is 2");
+  t.input.data = t.input.data.first(15);
+  check_error(sample(t), StatusCode::buffer_too_small,
+              "input: needs 16 elements, but the span has 15");
+}
+
+TEST_CASE("Channel blocks change no bit of any route's result") {
+  const int block = GENERATE(4, 8, 16);
+  for_every_route(static_cast<std::uint32_t>(block), [&](Problem problem) {
+    if (problem.layout != Layout::nchw) return;
+    problem.blocks = {};
+    const Layer plain(problem);
+    problem.blocks = {block, block, block, block};
+    const Layer blocked(problem);
+    for (const Layer* layer : {&plain, &blocked}) require_ok(layer->run());
+    CHECK((blocked.output.values() == plain.output.values()));
+    CHECK(blocked.output.gaps_intact());
+  });
 }
 
 }  // namespace

@@ -21,6 +21,8 @@ struct Format {
   Type type = Type::float32;
   Layout layout = Layout::nchw;
   int channel_block = 1;
+
+  DCNOPS_INLINE constexpr bool operator==(const Format&) const noexcept = default;
 };
 
 /// A View on bytes. Its strides still count elements. A sequence is an NHWC image of one row, with
@@ -72,8 +74,8 @@ DCNOPS_INLINE AnyWeights any_weights(std::span<const T> weights, std::span<const
   return {std::as_bytes(weights), std::as_bytes(bias), type_of<T>};
 }
 
-// As their namesakes in tensors.hpp. The input has the operator's format, and the output its type.
-// All other types and layouts are free.
+// As their namesakes in tensors.hpp. The input has the operator's type and layout, and the output
+// its type. All other types and layouts are free, and so is every channel block.
 
 struct AnyDeformTensors {
   AnyInput input{}, offset{}, mask{};

@@ -41,8 +41,9 @@ struct View {
   std::span<T> data{};
   Shape shape{};
   Strides strides{};
-  /// An NCHW output may interleave its channels in blocks of this many, as NC4HW4 does with 4. The
-  /// strides are then those of a tensor of the shape (n, c / channel_block, h, w * channel_block).
+  /// NCHW may interleave its channels in blocks of this many, as NC4HW4 does with 4. The strides
+  /// are then those of a tensor of the shape (n, blocks, h, w * channel_block). Padding fills up
+  /// the last block: an input's may hold anything, and an output's is set to zero.
   int channel_block = 1;
 };
 

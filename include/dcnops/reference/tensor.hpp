@@ -20,7 +20,8 @@ double widen(T value) {
 template <class T, Layout L>
 T& element(const View<T, L>& view, Index n, Index c, Index y, Index x) {
   const Index block = view.channel_block;
-  const Shape blocks{view.shape.n, view.shape.c / block, view.shape.h, view.shape.w * block};
+  const auto [images, channels, h, w] = view.shape;
+  const Shape blocks{images, (channels + block - 1) / block, h, w * block};
   const Strides s = view.strides == Strides{} ? dense_strides(L, blocks) : view.strides;
   const Index column = x * block + c % block;
   return view.data[static_cast<std::size_t>(n * s.n + c / block * s.c + y * s.h + column * s.w)];

@@ -36,8 +36,14 @@ struct Field {
   Strides strides;
   Format format;
 
-  /// Whether pixels are adjacent; otherwise channels are.
+  /// Whether it is NCHW. Pixels are then adjacent, unless it is `blocked`.
   [[nodiscard]] DCNOPS_INLINE bool planar() const noexcept { return format.layout == Layout::nchw; }
+  /// Whether each plane is a block of channels. `strides.c` then leads to the next block.
+  [[nodiscard]] DCNOPS_INLINE bool blocked() const noexcept { return format.channel_block > 1; }
+
+  [[nodiscard]] DCNOPS_INLINE std::int64_t channel_index(std::int64_t channel) const noexcept {
+    return channel / format.channel_block * strides.c + channel % format.channel_block;
+  }
 };
 
 /// Where samples are read. A slab is a dense, channels-last copy of one slice of an image's

@@ -45,10 +45,11 @@ inline Band find_band(const Job& job, std::int64_t image, std::int64_t top,
   job.pattern.describe(job, 0, 1, &point);
   const Field& grid = job.pattern.offsets;
   const Strides& s = grid.strides;
+  const std::int64_t first = image * s.n + grid.channel_index(point.y.channel);
   Band band{{top, 0}, {}};
   Extremes extremes;
   for (std::int64_t y = top; y < grid.shape.h; ++y) {
-    const std::int64_t index = image * s.n + point.y.channel * s.c + y * s.h;
+    const std::int64_t index = first + y * s.h;
     if (grid.format.type == Type::float16)
       extremes.add(static_cast<const half*>(grid.data) + index, s.w, grid.shape.w);
     else

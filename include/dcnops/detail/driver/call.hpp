@@ -23,6 +23,13 @@ inline Operands operands(const AnyDeformTensors& t) noexcept {
           operand("output", t.output)};
 }
 
+/// The spec that routes a call. A plan does not know the input's block, and reserves room for any.
+template <class Spec>
+Spec for_input(Spec spec, const Operands& t) noexcept {
+  spec.options.input.channel_block = t.input.field.format.channel_block;
+  return spec;
+}
+
 /// Resolves the input, and checks its format and the output's type.
 inline Status resolve_input(Operands& t, const Route& route) noexcept {
   const Field& planned = route.source.field;

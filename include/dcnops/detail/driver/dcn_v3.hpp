@@ -89,7 +89,7 @@ Call v3_call(const V3Spec& spec, const Route& planned, const Operands& t) noexce
 
 inline Result<Call> prepare(const V3Spec& spec, const AnyDeformTensors& tensors) noexcept {
   Operands t = operands(tensors);
-  const Result<Route> planned = route(spec, t.input.field.shape);
+  const Result<Route> planned = route(for_input(spec, t), t.input.field.shape);
   DCNOPS_TRY(planned.status());
   DCNOPS_TRY(resolve_deform(t, *planned, spec.params.groups * point_count(spec.params)));
   if (spec.params.softmax && t.mask.absent()) {
@@ -103,7 +103,7 @@ inline Result<Call> prepare(const V3Spec& spec, const AnyDcnV4Tensors& tensors) 
              operand("offset_mask", tensors.offset_mask),
              {},
              operand("output", tensors.output)};
-  const Result<Route> planned = route(spec, t.input.field.shape);
+  const Result<Route> planned = route(for_input(spec, t), t.input.field.shape);
   DCNOPS_TRY(planned.status());
   const Shape& output = planned->output;
   const std::int64_t used = 3 * spec.params.groups * point_count(spec.params);

@@ -182,7 +182,7 @@ inline Job conv_job(const ConvSpec& spec, MaskMode mask_mode) noexcept {
 /// The call, without its packed weights.
 inline Result<Call> prepare(const ConvSpec& spec, const AnyDeformTensors& tensors) noexcept {
   Operands t = operands(tensors);
-  const Result<Route> planned = route(spec, t.input.field.shape);
+  const Result<Route> planned = route(for_input(spec, t), t.input.field.shape);
   DCNOPS_TRY(planned.status());
   const DeformConvParams& p = spec.params;
   const std::int64_t points = spec.filter.h * spec.filter.w;

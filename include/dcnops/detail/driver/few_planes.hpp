@@ -19,11 +19,11 @@ inline std::int64_t run_length(const Field& grid, const Field& output) noexcept 
 inline bool has_few_planes(const Operands& t, const Tuning& tuning) noexcept {
   const Field &input = t.input.field, &grid = t.offsets.field, &output = t.output.field;
   const Type grid_type = grid.format.type;
-  return input.planar() && input.shape.c <= tuning.few_planes && input.shape.h > 1 &&
-         input.shape.w > 1 && capped_product(input.shape.h, input.strides.h) < count_limit &&
-         !grid.planar() && grid.strides.w == 2 &&
-         (grid_type == input.format.type || grid_type == Type::float32) && output.planar() &&
-         output.format.channel_block == 1 && run_length(grid, output) >= max_lanes;
+  return input.planar() && !input.blocked() && input.shape.c <= tuning.few_planes &&
+         input.shape.h > 1 && input.shape.w > 1 &&
+         capped_product(input.shape.h, input.strides.h) < count_limit && !grid.planar() &&
+         grid.strides.w == 2 && (grid_type == input.format.type || grid_type == Type::float32) &&
+         output.planar() && !output.blocked() && run_length(grid, output) >= max_lanes;
 }
 
 inline void run_few_planes(const Route& route, Job job, const Workspace& workspace,

@@ -106,14 +106,11 @@ inline Status check_distinct(const Operand& output, const Axis (&axes)[4]) noexc
 }
 
 inline Status check_block(const Operand& operand) noexcept {
-  const Field& field = operand.field;
-  const bool allowed = operand.is_output && field.planar() && field.format.channel_block > 1;
-  if (field.format.channel_block == 1 ||
-      (allowed && field.shape.c % field.format.channel_block == 0))
-    return {};
+  const int block = operand.field.format.channel_block;
+  if (block == 1 || (operand.field.planar() && block > 1 && block < extent_limit)) return {};
   return error(StatusCode::invalid_argument, operand.buffer.name,
-               ": channel_block must be 1, or divide the channels of an NCHW output, but is ",
-               field.format.channel_block);
+               ": channel_block must be 1, or in NCHW from 1 to ", extent_limit - 1, ", but is ",
+               block);
 }
 
 /// Checks a view against its expected shape, whose extents are within the limit.
@@ -130,7 +127,8 @@ inline Status resolve(Operand& operand, const Shape& expected) noexcept {
 
   const bool dense = field.strides == Strides{};
   const Axis n{"n", expected.n, &field.strides.n};
-  const Axis c{"c", expected.c / field.format.channel_block, &field.strides.c};
+  const Axis c{"c", divide_up<std::int64_t>(expected.c, field.format.channel_block),
+               &field.strides.c};
   const Axis h{"h", expected.h, &field.strides.h};
   const Axis w{operand.is_sequence ? "length" : "w", expected.w * field.format.channel_block,
                &field.strides.w};

@@ -39,7 +39,7 @@ inline Result<Call> prepare(const SampleSpec& spec, const AnySampleTensors& tens
              {},
              operand("output", tensors.output)};
   const Shape grid = t.offsets.field.shape;
-  const Result<Route> planned = route(spec, t.input.field.shape, {grid.h, grid.w});
+  const Result<Route> planned = route(for_input(spec, t), t.input.field.shape, {grid.h, grid.w});
   DCNOPS_TRY(planned.status());
   DCNOPS_TRY(resolve_input(t, *planned));
   DCNOPS_TRY(resolve(t.offsets, {planned->output.n, 2, grid.h, grid.w}));

@@ -71,6 +71,7 @@ constexpr bool is_awkward(std::int64_t group_channels, const Tuning& tuning) noe
 
 inline bool gains_from_copy(const Field& input, const Demand& demand,
                             const Tuning& tuning) noexcept {
+  if (input.blocked()) return true;  // no kernel samples blocks in place
   const Shape& map = input.shape;
   const std::int64_t pixels = map.h * map.w;
   // Short rows and a small image cost more than their pixels.

@@ -48,21 +48,42 @@ DCNOPS_INLINE void for_each_block(const Field& field, std::int64_t first, std::i
 template <Into Result, class From, class To>
 void read_tile(const Field& field, const Tile& tile, std::int64_t first, std::int64_t channels,
                Rows<To> to) noexcept {
+  constexpr bool planes = Result == Into::planes;
+  if (field.blocked()) {
+    return for_each_block(
+        field, first, channels, [&](const Field& block, auto inner, auto done, auto count) {
+          read_tile<Result, From, To>(block, tile, inner, count,
+                                      {planes ? to.at(done, 0) : to.at(0, done), to.stride});
+        });
+  }
   const std::int64_t stride = field.planar() ? field.strides.c : field.strides.w;
   for_each_run(field, tile, first, [&](std::int64_t index, std::int64_t pixel, std::int64_t count) {
     const Rows<const From> from{static_cast<const From*>(field.data) + index, stride};
-    constexpr bool planes = Result == Into::planes;
     const Rows<To> run{planes ? to.at(0, pixel) : to.at(pixel, 0), to.stride};
     if (field.planar() != planes) return transpose_block<Result>(from, run, channels, count);
     copy_rows(from, run, planes ? channels : count, planes ? count : channels);
   });
 }
 
+/// Zeroes what follows the last channel in its block, since engines multiply that by zero weights.
+template <class T>
+DCNOPS_NOINLINE void clear_padding(const Field& field, const Tile& tile) noexcept {
+  const int block = field.format.channel_block;
+  for (std::int64_t inner = field.shape.c % block; inner != 0 && inner < block; ++inner) {
+    for_each_run(field, tile, field.shape.c / block, [&](auto index, auto, auto count) {
+      T* const to = static_cast<T*>(field.data) + index + inner;
+      DCNOPS_AS_WRITTEN
+      for (std::int64_t i = 0; i < count; ++i) store_to<1>(to + i * block, 0.0F);
+    });
+  }
+}
+
 /// Writes channels-last pixels, or planes, to channels [first, first + channels) of a tile.
 template <class To, Into Given>
 void write_tile(Rows<const float> from, const Field& field, const Tile& tile, std::int64_t first,
                 std::int64_t channels) noexcept {
-  if (field.format.channel_block > 1) {
+  if (field.blocked()) {
+    if (first + channels == field.shape.c) clear_padding<To>(field, tile);
     return for_each_block(
         field, first, channels, [&](const Field& block, auto inner, auto done, auto count) {
           write_tile<To, Given>(

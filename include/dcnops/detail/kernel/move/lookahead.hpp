@@ -13,7 +13,7 @@ namespace dcnops::detail::inline DCNOPS_TARGET {
 inline void request_tile(LineQueue& queue, const Field& field, const Tile& tile, std::int64_t first,
                          std::int64_t channels) noexcept {
   if (!queue.open()) return;
-  if (field.format.channel_block > 1) {
+  if (field.blocked()) {
     // A block is one plane, whose rows are `block` times as wide.
     const std::int64_t b = field.format.channel_block;
     const Strides& s = field.strides;

@@ -35,6 +35,37 @@ void draw_frame(const Tile& tile, std::int64_t height, const SlabLayout& layout,
   });
 }
 
+/// Copies up to `Count` vectors of each pixel, and returns their channels. Each lies within one
+/// block. Together they fill a cache line of the slab at a time.
+template <int Width, int Count, class From, class To>
+DCNOPS_NOINLINE int copy_from_blocks(const Field& field, const Tile& tile, const SlabLayout& layout,
+                                     std::int64_t first, int channels, Rows<To> slab) noexcept {
+  const int block = field.format.channel_block;
+  if constexpr (Width > 4) {
+    if (channels < Width || block % Width != 0 || first % Width != 0)
+      return copy_from_blocks<Width / 2, 2 * Count, From>(field, tile, layout, first, channels,
+                                                          slab);
+  }
+  if constexpr (Count > 1) {
+    if (channels < Count * Width)
+      return copy_from_blocks<Width, Count / 2, From>(field, tile, layout, first, channels, slab);
+  }
+  const From* vectors[static_cast<std::size_t>(Count)];
+  for (int v = 0; v < Count; ++v)
+    vectors[v] = static_cast<const From*>(field.data) + field.channel_index(first + v * Width);
+  for_each_row(tile, layout, [&](const Tile& row, std::int64_t start) {
+    for_each_run(field, row, 0, [&](std::int64_t index, std::int64_t pixel, std::int64_t count) {
+      To* to = slab.at(start + pixel, 0);
+      for (; count > 0; --count, index += block, to += slab.stride) {
+        DCNOPS_UNROLL
+        for (int v = 0; v < Count; ++v)
+          store_to<Width>(to + v * Width, load<Width>(vectors[v] + index));
+      }
+    });
+  });
+  return Count * Width;
+}
+
 template <class From, class To>
 void fill_slabs(const Field& field, const Tile& tile, std::int64_t channels,
                 const Source& to) noexcept {
@@ -46,6 +77,13 @@ void fill_slabs(const Field& field, const Tile& tile, std::int64_t channels,
     // The hardware prefetcher follows only a few planes at once.
     const int step = field.planar() ? larger(lanes, 8) : width;
     for (int c = 0, count = 0; c < width; c += count) {
+      if constexpr (lanes > 1) {
+        if (field.format.channel_block % 4 == 0 && (first + c) % 4 == 0 && width - c >= 4) {
+          count = copy_from_blocks<lanes, 16 / lanes, From>(
+              field, tile, layout, first + c, width - c, Rows<To>{slab.at(0, c), width});
+          continue;
+        }
+      }
       count = width - c < 2 * step ? width - c : step;
       for_each_row(tile, layout, [&](const Tile& row, std::int64_t start) {
         read_tile<Into::pixels, From>(field, row, first + c, count,

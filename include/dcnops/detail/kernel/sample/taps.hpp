@@ -55,7 +55,7 @@ class TapMaker {
     // DCNv4 keeps both in one tensor, which is then read once.
     const bool together = pattern.offsets.data == pattern.mask.data &&
                           pattern.offsets.strides == pattern.mask.strides &&
-                          pattern.offsets.format.type == pattern.mask.format.type &&
+                          pattern.offsets.format == pattern.mask.format &&
                           pattern.offsets_per_group == pattern.mask_per_group &&
                           pattern.offsets_per_group <= Cache::reach;
     mask_ = together ? &offsets_ : &own_mask_;
