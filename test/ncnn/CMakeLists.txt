@@ -27,7 +27,9 @@ if(DCNOPS_BUILD_TESTS)
                              PRIVATE ${PROJECT_SOURCE_DIR}/adapters/ncnn/include)
   set_source_files_properties(without_openmp.cpp PROPERTIES COMPILE_OPTIONS -fno-openmp)
 
-  # The recipe for any other engine checks its own output.
+  # The examples check their own output.
+  add_program(dcnops_ncnn_example ${PROJECT_SOURCE_DIR}/examples/ncnn_run.cpp)
+  target_include_directories(dcnops_ncnn_example PRIVATE ${PROJECT_SOURCE_DIR}/adapters/ncnn/include)
   add_executable(dcnops_embed_test EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/examples/embed.cpp)
   target_link_libraries(dcnops_embed_test PRIVATE dcnops_kernels Threads::Threads)
   dcnops_enable_warnings(dcnops_embed_test)

@@ -35,20 +35,6 @@ Model conv(const std::string& changes = "") {
           weight_file(random_floats(72), random_floats(2)), false};
 }
 
-/// Fails once `allowed` allocations have been made.
-struct ScarceAllocator final : ncnn::Allocator {
-  void* fastMalloc(std::size_t size) override {
-    if (made == allowed) return nullptr;
-    ++made;
-    return ncnn::fastMalloc(size);
-  }
-  void fastFree(void* memory) override {
-    ++freed;
-    ncnn::fastFree(memory);
-  }
-  int allowed = 0, made = 0, freed = 0;
-};
-
 TEST_CASE("Wrong parameters fail the load") {
   const auto [model, reason] = GENERATE(table<Model, std::string>({
       {conv("6=71"), "parameter 6: 71 weights do not make 2 outputs with a kernel of 3x3"},
@@ -94,7 +80,7 @@ TEST_CASE("Wrong inputs fail the run") {
       {{image, random_mat({5, 3, 18})}, "offset"},
       {{image, offset, random_mat({5, 4, 8})}, "mask"},
       {{random_mat({5, 4, 2, 4}), offset}, "input 0: must have 2 to 3 dimensions, but has 4"},
-      {{bytes, offset}, "input 0: must be unpacked float32"},
+      {{bytes, offset}, "input 0: must be float32"},
   }));
   Model model = conv();
   model.inputs = static_cast<int>(inputs.size());
@@ -128,6 +114,7 @@ TEST_CASE("A run takes one output and one workspace from ncnn's allocators, or f
   }));
   ScarceAllocator blobs, workspace;
   ncnn::Option options;
+  options.use_fp16_storage = false;  // which would have ncnn cast these inputs
   options.blob_allocator = &blobs;
   options.workspace_allocator = &workspace;
   Network network(Layers::ours, options);

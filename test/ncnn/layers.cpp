@@ -2,6 +2,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 #include <cmath>
+#include <cstdlib>
 #include <thread>
 
 #include "dcnops/dcnops.hpp"
@@ -18,7 +19,7 @@ ncnn::Option each_option() {
   ncnn::Option options;
   options.use_packing_layout = GENERATE(false, true);
   options.use_fp16_storage = options.use_fp16_packed = GENERATE(false, true);
-  options.use_fp16_arithmetic = false;
+  options.use_fp16_arithmetic = options.use_fp16_storage;  // which packs in eights
   options.num_threads = options.use_packing_layout ? 3 : 1;
   options.use_sgemm_convolution = false;  // the tests' ncnn has only the plain Gemm
   return options;
@@ -33,11 +34,19 @@ Floats run(const Model& model, const Mats& inputs, const ncnn::Option& options,
   return dense(output);
 }
 
-void check_close(const Floats& actual, const Floats& expected) {
+/// As one of our layers stores them.
+Floats stored(Floats values, const ncnn::Option& options) {
+  if (!stores_half(options)) return values;
+  for (float& value : values) value = static_cast<float>(half(value));
+  return values;
+}
+
+void check_close(const Floats& actual, const Floats& expected, const ncnn::Option& options) {
+  const float tolerance = stores_half(options) ? 6e-4F : 1e-4F;
   REQUIRE(actual.size() == expected.size());
   std::size_t wrong = 0;
   for (std::size_t i = 0; i < actual.size(); ++i) {
-    if (!(std::abs(actual[i] - expected[i]) <= 1e-4F * (1 + std::abs(expected[i])))) ++wrong;
+    if (!(std::abs(actual[i] - expected[i]) <= tolerance * (1 + std::abs(expected[i])))) ++wrong;
   }
   CHECK(wrong == 0);
 }
@@ -87,7 +96,7 @@ TEST_CASE("DeformableConv2D equals ncnn's own layer, with each of its parameters
   Mats inputs{random_mat({9, 7, c}),
               random_mat({geometry.out_w, geometry.out_h, 2 * geometry.taps}, 2)};
   if (mask) inputs.push_back(random_mat({geometry.out_w, geometry.out_h, geometry.taps}));
-  check_close(run(model, inputs, options), run(model, inputs, options, Layers::built_in));
+  check_close(run(model, inputs, options), run(model, inputs, options, Layers::built_in), options);
 }
 
 TEST_CASE("ncnn's seven activations equal its own") {
@@ -99,7 +108,7 @@ TEST_CASE("ncnn's seven activations equal its own") {
   const Model model{"DeformableConv2D", "0=8 1=3 4=1 5=1 6=288 " + activation, 3,
                     weight_file(random_floats(288), random_floats(8))};
   const Mats inputs{random_mat({5, 3, 4}), random_mat({5, 3, 18}), random_mat({5, 3, 9})};
-  check_close(run(model, inputs, options), run(model, inputs, options, Layers::built_in));
+  check_close(run(model, inputs, options), run(model, inputs, options, Layers::built_in), options);
 }
 
 TEST_CASE("Parameter 22 gives the core library's bits at each precision") {
@@ -114,13 +123,14 @@ TEST_CASE("Parameter 22 gives the core library's bits at each precision") {
               .ok());
   const Model model{"dcnops.DeformConv", "0=128 1=3 4=1 6=73728 22=" + std::to_string(precision), 2,
                     weight_file(weights, {})};
-  CHECK(run(model, {x.mat, offset.mat}, {}) == expected);
+  CHECK(run(model, {x.mat, offset.mat}, {}) == stored(expected, {}));
 }
 
 TEST_CASE("Groups, offset groups, borders, mask logits and Swish equal the core library") {
   const int border = GENERATE(0, 1, 2);
   ncnn::Option options = each_option();
   options.use_bf16_storage = GENERATE(false, true);
+  CAPTURE(options.use_fp16_storage, options.use_bf16_storage);
   const Input x(Mat(5, 7, 12)), offset(Mat(5, 7, 72), 2), mask(Mat(5, 7, 36));
   const Floats weights = random_floats(8 * 6 * 9), bias = random_floats(8);
   const DeformConvParams params{.padding = {1, 1, 1, 1},
@@ -138,7 +148,7 @@ TEST_CASE("Groups, offset groups, borders, mask logits and Swish equal the core 
   const Model model{"dcnops.DeformConv",
                     "0=8 1=3 4=1 5=1 6=432 7=2 8=4 9=7 18=1 17=" + std::to_string(border), 3,
                     weight_file(weights, bias)};
-  CHECK(run(model, {x.mat, offset.mat, mask.mat}, options) == expected);
+  CHECK(run(model, {x.mat, offset.mat, mask.mat}, options) == stored(expected, options));
 }
 
 TEST_CASE("The convolution leaves its output packed, unless packing is off") {
@@ -148,6 +158,44 @@ TEST_CASE("The convolution leaves its output packed, unless packing is off") {
   Mat output;
   REQUIRE(network.run({random_mat({5, 3, 3}), random_mat({5, 3, 2})}, output, true) == 0);
   CHECK(output.elempack == (options.use_packing_layout ? 4 : 1));
+}
+
+TEST_CASE("An image of two dimensions is one channel, though ncnn packs its rows") {
+  const ncnn::Option options = each_option();
+  const Input x(Mat(5, 8)), offset(Mat(5, 8, 2), 2), mask(Mat(5, 8));
+  const Model model{"DeformableConv2D", "0=3 1=1 6=3", 3, weight_file(random_floats(3), {})};
+  CHECK(run(model, {x.mat, offset.mat, mask.mat}, options) ==
+        run(model, {x.mat.reshape(5, 8, 1), offset.mat, mask.mat.reshape(5, 8, 1)}, options));
+}
+
+TEST_CASE("Packed blobs, and float16 ones where ncnn has them, pass with no conversion") {
+  const int pack = GENERATE(1, 4, 8, 16);
+  ScarceAllocator blobs;
+  blobs.allowed = 1;  // the output
+  ncnn::Option options;
+  const bool in_half = stores_half(options);
+  if (std::getenv("DCNOPS_TEST_HALF") != nullptr) REQUIRE(in_half);
+
+  const Input x(Mat(5, 3, 32)), offset(Mat(5, 3, 32), 2), mask(Mat(5, 3, 16));
+  const Model model{"dcnops.DeformConv", "0=8 1=2 14=1 16=0 15=1 6=1024 8=4", 3,
+                    weight_file(random_floats(1024), {}), false};
+  Mats inputs{x.mat, offset.mat, mask.mat};
+  const Floats expected = run(model, inputs, options);
+  for (Mat& input : inputs) {
+    ncnn::convert_packing(Mat(input), input, pack);
+    if (in_half) ncnn::cast_float32_to_float16(Mat(input), input);
+    REQUIRE(input.elempack == pack);
+  }
+  options.blob_allocator = &blobs;
+  Network network(Layers::ours, options);
+  REQUIRE(network.load(model) == 0);
+  Mat output;
+  REQUIRE(network.run(inputs, output, true) == 0);
+  CHECK(output.elembits() == (in_half ? 16 : 32));
+  CHECK(output.elempack == (in_half ? 8 : 4));
+  if (in_half) ncnn::cast_float16_to_float32(Mat(output), output);
+  ncnn::convert_packing(Mat(output), output, 1);
+  CHECK(dense(output) == expected);
 }
 
 TEST_CASE("Weights may be stored as float16") {
@@ -179,11 +227,12 @@ TEST_CASE("DCNv3 and DCNv4 equal the core library") {
 
   using V3 = DeformTensors<float, Layout::nhwc>;
   REQUIRE(dcn_v3(V3{x.nhwc(), offset.nhwc(), mask.nhwc(), {expected, shape}}, params).ok());
-  CHECK(run({"dcnops.DCNv3", ids, 3}, {x.mat, offset.mat, mask.mat}, options) == expected);
+  CHECK(run({"dcnops.DCNv3", ids, 3}, {x.mat, offset.mat, mask.mat}, options) ==
+        stored(expected, options));
 
   using V4 = DcnV4Tensors<float, Layout::nhwc>;
   REQUIRE(dcn_v4(V4{x.nhwc(), both.nhwc(), {expected, shape}}, params).ok());
-  CHECK(run({"dcnops.DCNv4", ids, 2}, {x.mat, both.mat}, options) == expected);
+  CHECK(run({"dcnops.DCNv4", ids, 2}, {x.mat, both.mat}, options) == stored(expected, options));
 }
 
 TEST_CASE("Attention equals the core library, with flat and with nested blobs") {
@@ -211,8 +260,8 @@ TEST_CASE("Swish and HardSwish equal the core library and ncnn's own, in 1 to 4 
   Floats expected(x.values.size());
   const auto check = [&](const Model& model, const Status& core) {
     REQUIRE(core.ok());
-    CHECK(run(model, {x.mat}, options) == expected);
-    check_close(run(model, {x.mat}, options, Layers::built_in), expected);
+    CHECK(run(model, {x.mat}, options) == stored(expected, options));
+    check_close(run(model, {x.mat}, options, Layers::built_in), expected, options);
   };
   check({"Swish"}, swish(x.values, expected));
   check({"HardSwish"}, hard_swish(x.values, expected, 0.2F));

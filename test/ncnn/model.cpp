@@ -66,6 +66,11 @@ Floats dense(const ncnn::Mat& mat) {
   return values;
 }
 
+bool stores_half(const ncnn::Option& options) {
+  return NCNN_ARM82 != 0 && ncnn::cpu_support_arm_asimdhp() != 0 && options.use_fp16_storage &&
+         !options.use_bf16_storage;
+}
+
 std::string weight_file(const Floats& weights, const Floats& bias) {
   const auto bytes = [](const Floats& values) {
     return std::string(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float));

@@ -23,6 +23,9 @@ Floats dense(const ncnn::Mat& mat);
 /// A Mat's number of values.
 std::size_t count(const ncnn::Mat& mat);
 
+/// Whether our layers, but for attention, then get and give float16.
+bool stores_half(const ncnn::Option& options);
+
 /// A .bin file's bytes for float32 weights and a bias, which may be empty.
 std::string weight_file(const Floats& weights, const Floats& bias);
 
@@ -34,6 +37,20 @@ struct Model {
   std::string bin{};
   /// Leads each input through a layer that passes it on packed, and in 16 bits if the options ask.
   bool after_a_layer = true;
+};
+
+/// Fails once `allowed` allocations have been made.
+struct ScarceAllocator final : ncnn::Allocator {
+  void* fastMalloc(std::size_t size) override {
+    if (made == allowed) return nullptr;
+    ++made;
+    return ncnn::fastMalloc(size);
+  }
+  void fastFree(void* memory) override {
+    ++freed;
+    ncnn::fastFree(memory);
+  }
+  int allowed = 0, made = 0, freed = 0;
 };
 
 enum class Layers { ours, built_in };

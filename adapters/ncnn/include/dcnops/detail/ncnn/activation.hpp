@@ -3,7 +3,7 @@
 
 #include "dcnops/detail/ncnn/layer.hpp"
 #include "dcnops/detail/ncnn/params.hpp"
-#include "dcnops/swish.hpp"
+#include "dcnops/detail/ncnn/views.hpp"
 
 namespace dcnops::detail::in_ncnn {
 
@@ -12,30 +12,34 @@ class ActivationLayer : public ncnn::Layer {
   ActivationLayer() {
     one_blob_only = true;
     support_inplace = true;
-    support_packing = true;
+    take_any_packing(*this);
+  }
+
+  int create_pipeline(const ncnn::Option& opt) final {
+    support_fp16_storage = takes_half(opt);
+    return 0;
   }
 
   using ncnn::Layer::forward_inplace;
   int forward_inplace(ncnn::Mat& mat, const ncnn::Option& opt) const final {
     if (mat.empty()) return 0;
-    if (mat.elembits() != 32) {
-      return report(*this, error(StatusCode::invalid_argument, "input: must be float32, but has ",
-                                 mat.elembits(), " bits"));
-    }
+    if (const Status status = check_type(mat, 0, support_fp16_storage); !status)
+      return report(*this, status);
     // One run over all channels. The few values of padding between them belong to the Mat.
     const auto size = [](int extent) { return static_cast<std::size_t>(extent); };
     const std::size_t packs = mat.cstep * size(mat.c - 1) + size(mat.d) * size(mat.h) * size(mat.w);
-    return report(
-        *this, apply({static_cast<float*>(mat.data), packs * size(mat.elempack)}, executor(opt)));
+    const std::span values(static_cast<std::byte*>(mat.data), packs * mat.elemsize);
+    return report(*this, apply(element_type(mat), values, executor(opt)));
   }
 
  private:
-  virtual Status apply(std::span<float> values, const Executor& threads) const = 0;
+  virtual Status apply(Type element, std::span<std::byte> values,
+                       const Executor& threads) const = 0;
 };
 
 class SwishLayer final : public ActivationLayer {
-  Status apply(std::span<float> values, const Executor& threads) const override {
-    return swish(values, values, 1, threads);
+  Status apply(Type element, std::span<std::byte> values, const Executor& threads) const override {
+    return any_swish<float, Narrow>(element, values, values, 1, threads);
   }
 };
 
@@ -49,8 +53,8 @@ class HardSwishLayer final : public ActivationLayer {
   }
 
  private:
-  Status apply(std::span<float> values, const Executor& threads) const override {
-    return hard_swish(values, values, alpha_, beta_, threads);
+  Status apply(Type element, std::span<std::byte> values, const Executor& threads) const override {
+    return any_hard_swish<float, Narrow>(element, values, values, alpha_, beta_, threads);
   }
 
   float alpha_ = 0;

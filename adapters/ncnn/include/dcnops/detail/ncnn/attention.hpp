@@ -10,6 +10,7 @@
 
 namespace dcnops::detail::in_ncnn {
 
+/// It takes no float16, since a Net would then round the locations, which span the whole map.
 class AttentionLayer final : public Layer {
   Status configure(const ncnn::ParamDict& pd) override {
     Params in(pd);
@@ -35,7 +36,7 @@ class AttentionLayer final : public Layer {
 
   Status run(std::span<const ncnn::Mat> inputs, ncnn::Mat& output,
              const ncnn::Option& opt) const override {
-    DCNOPS_TRY(check_inputs(inputs, 3, 3, "the value, the locations and the weights", 4));
+    DCNOPS_TRY(check_inputs(*this, inputs, 3, 3, "the value, the locations and the weights", 4));
     AttentionTensors<float> t{sequence_view(inputs[0]), levels_, sequence_view(inputs[1]),
                               sequence_view(inputs[2])};
     const Executor threads = executor(opt);

@@ -10,6 +10,13 @@ namespace dcnops::detail::in_ncnn {
 
 class ConvLayer final : public Layer {
  public:
+  ConvLayer() { take_any_packing(*this); }
+
+  int create_pipeline(const ncnn::Option& opt) override {
+    support_fp16_storage = takes_half(opt);
+    return 0;
+  }
+
   /// Packs at once, so that the file's copy of the weights need not be kept.
   int load_model(const ncnn::ModelBin& mb) override { return report(*this, load(mb)); }
 
@@ -37,9 +44,9 @@ class ConvLayer final : public Layer {
                    " weights do not make ", outputs, " outputs with a kernel of ", kernel);
     }
     const Shape weights{outputs, weight_count_ / outputs / points, kernel.h, kernel.w};
-    const auto op = make_any_deform_conv<float>(params, weights, {{.layout = layout}, border});
-    op_ = *op;
-    return op.status();
+    return ops_.make(layout, border, [&](const Options& options) {
+      return make_any_deform_conv<float, Narrow>(params, weights, options);
+    });
   }
 
   static Status check_loaded(const char* name, const ncnn::Mat& mat, int count) {
@@ -58,29 +65,33 @@ class ConvLayer final : public Layer {
     DCNOPS_TRY(check_loaded("weights", weights, weight_count_));
     const ncnn::Mat bias = bias_count_ > 0 ? mb.load(bias_count_, raw) : ncnn::Mat();
     if (bias_count_ > 0) DCNOPS_TRY(check_loaded("bias", bias, bias_count_));
-    DCNOPS_TRY(packed_.allocate("packed weights", op_.packed_bytes(), nullptr));
+    const AnyDeformConv& op = ops_[Type::float32];
+    DCNOPS_TRY(packed_.allocate("packed weights", op.packed_bytes(), nullptr));
     const auto values = [](const ncnn::Mat& mat) {
-      return std::as_bytes(elements<const float>(mat).first(static_cast<std::size_t>(mat.w)));
+      return bytes_of(mat).first(static_cast<std::size_t>(mat.w) * sizeof(float));
     };
-    return op_.pack({values(weights), values(bias)}, packed_.bytes());
+    return op.pack({values(weights), values(bias)}, packed_.bytes());
   }
 
   Status run(std::span<const ncnn::Mat> inputs, ncnn::Mat& output,
              const ncnn::Option& opt) const override {
-    DCNOPS_TRY(check_inputs(inputs, 2, 3, "the image, the offset and perhaps a mask", 3));
-    DeformTensors<float, layout> t{view<layout>(inputs[0]), view<layout>(inputs[1])};
-    if (inputs.size() == 3) t.mask = view<layout>(inputs[2]);
+    DCNOPS_TRY(check_inputs(*this, inputs, 2, 3, "the image, the offset and perhaps a mask", 3));
+    ncnn::Mat mats[] = {inputs[0], inputs[1], inputs.size() == 3 ? inputs[2] : ncnn::Mat()};
+    for (ncnn::Mat& mat : mats) DCNOPS_TRY(unpack_rows(mat, opt));
+    AnyDeformTensors t{view<layout>(mats[0]), view<layout>(mats[1])};
+    if (inputs.size() == 3) t.mask = view<layout>(mats[2]);
+    const Type element = t.input.format.type;
     const Executor threads = executor(opt);
-    const auto plan = op_.plan(t.input.shape, threads.tasks());
+    const auto plan = ops_[element].plan(t.input.shape, threads.tasks());
     DCNOPS_TRY(plan.status());
-    DCNOPS_TRY(create_output<layout>(output, plan->output, opt));
-    t.output = view<layout, float>(output);
+    DCNOPS_TRY(create_output<layout>(output, plan->output, element, opt));
+    t.output = view<layout, std::byte>(output);
     Memory workspace;
     DCNOPS_TRY(workspace.allocate("workspace", plan->workspace_bytes, opt.workspace_allocator));
-    return op_.run(any_tensors(t), packed_.bytes(), workspace.bytes(), threads);
+    return ops_[element].run(t, packed_.bytes(), workspace.bytes(), threads);
   }
 
-  AnyDeformConv op_;
+  ForEachType<AnyDeformConv> ops_;
   int weight_count_ = 0;
   int bias_count_ = 0;
   Memory packed_;

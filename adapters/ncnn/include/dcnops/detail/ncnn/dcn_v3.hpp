@@ -1,4 +1,4 @@
-// DCNv3 and DCNv4, on channels-last blobs.
+// DCNv3 and DCNv4, on channels-last blobs. Packing would interleave their rows, so they take none.
 #pragma once
 
 #include "dcnops/any.hpp"
@@ -10,6 +10,13 @@ namespace dcnops::detail::in_ncnn {
 
 template <int Version>
 class AggregationLayer final : public Layer {
+ public:
+  int create_pipeline(const ncnn::Option& opt) override {
+    support_fp16_storage = takes_half(opt);
+    return 0;
+  }
+
+ private:
   static constexpr Layout layout = Layout::nhwc;
 
   Status configure(const ncnn::ParamDict& pd) override {
@@ -21,31 +28,34 @@ class AggregationLayer final : public Layer {
     params.remove_center = in.flag(20);
     const Border border = in.border();
     DCNOPS_TRY(in.status());
-    const auto op = make_any_dcn_v3<float>(params, {{.layout = layout}, border});
-    op_ = *op;
-    return op.status();
+    return ops_.make(layout, border, [&](const Options& options) {
+      return make_any_dcn_v3<float, Narrow>(params, options);
+    });
   }
 
   Status run(std::span<const ncnn::Mat> inputs, ncnn::Mat& output,
              const ncnn::Option& opt) const override {
-    DCNOPS_TRY(Version == 3 ? check_inputs(inputs, 3, 3, "the image, the offset and the mask", 3)
-                            : check_inputs(inputs, 2, 2, "the image and the offset_mask", 3));
-    const auto in = [&](std::size_t index) { return any_view(view<layout>(inputs[index])); };
+    DCNOPS_TRY(Version == 3
+                   ? check_inputs(*this, inputs, 3, 3, "the image, the offset and the mask", 3)
+                   : check_inputs(*this, inputs, 2, 2, "the image and the offset_mask", 3));
+    const auto in = [&](std::size_t index) { return view<layout>(inputs[index]); };
+    const Type element = element_type(inputs[0]);
+    const AnyDcnV3& op = ops_[element];
     const Executor threads = executor(opt);
-    const auto plan = op_.plan(in(0).shape, threads.tasks());
+    const auto plan = op.plan(in(0).shape, threads.tasks());
     DCNOPS_TRY(plan.status());
-    DCNOPS_TRY(create_output<layout>(output, plan->output, opt));
-    const auto out = any_view(view<layout, float>(output));
+    DCNOPS_TRY(create_output<layout>(output, plan->output, element, opt));
+    const auto out = view<layout, std::byte>(output);
     Memory workspace;
     DCNOPS_TRY(workspace.allocate("workspace", plan->workspace_bytes, opt.workspace_allocator));
     if constexpr (Version == 3) {
-      return op_.run(AnyDeformTensors{in(0), in(1), in(2), out}, workspace.bytes(), threads);
+      return op.run(AnyDeformTensors{in(0), in(1), in(2), out}, workspace.bytes(), threads);
     } else {
-      return op_.run(AnyDcnV4Tensors{in(0), in(1), out}, workspace.bytes(), threads);
+      return op.run(AnyDcnV4Tensors{in(0), in(1), out}, workspace.bytes(), threads);
     }
   }
 
-  AnyDcnV3 op_;
+  ForEachType<AnyDcnV3> ops_;
 };
 
 using DcnV3Layer = AggregationLayer<3>;

@@ -30,6 +30,13 @@ inline int report([[maybe_unused]] const ncnn::Layer& layer, const Status& statu
   return status.code() == StatusCode::out_of_memory ? -100 : -1;
 }
 
+/// Has a Net leave the inputs as they are. Older ones first give them their own choice of packing.
+template <class Layer>
+void take_any_packing(Layer& layer) {
+  layer.support_packing = true;
+  if constexpr (requires { layer.support_any_packing; }) layer.support_any_packing = true;
+}
+
 /// Raw memory from one of ncnn's allocators.
 class Memory {
  public:
