@@ -24,12 +24,13 @@ std::vector<int> read_shape(std::istream& file) {
 }
 
 void write(const path& name, const MNN::Tensor* tensor) {
-  const std::unique_ptr<MNN::Tensor> host(MNN::Tensor::createHostTensorFromDevice(tensor));
-  std::vector<int> header = host->shape();
-  header.insert(header.begin(), host->dimensions());
+  MNN::Tensor host(tensor, tensor->getDimensionType());  // dense, even for NC4HW4
+  tensor->copyToHostTensor(&host);
+  std::vector<int> header = host.shape();
+  header.insert(header.begin(), host.dimensions());
   std::ofstream file(name, std::ios::binary);
   file.write(reinterpret_cast<const char*>(header.data()), 4 * std::ssize(header));
-  file.write(host->host<char>(), host->size());
+  file.write(host.host<char>(), host.size());
 }
 
 MNN::ErrorCode run(MNN::Interpreter& net, MNN::Session* session, const path& folder, bool last) {

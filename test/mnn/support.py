@@ -99,10 +99,18 @@ def _read(path):
     return np.int32(words[rank:]).view(np.float32).reshape(words[:rank])
 
 
-def check(model, path, *feeds, **options):
-    """ONNX Runtime gets the model in standard operators, so none of our kernels runs there."""
+def check(model, path, *feeds, half_tolerance=None, **options):
+    """ONNX Runtime gets the model in standard operators, so none of our kernels runs there.
+
+    `half_tolerance` is for a result in float16, which DCNOPS_TEST_HALF insists on.
+    """
     standard = dcnops.convert(model, target="standard")
     session = onnxruntime.InferenceSession(standard.SerializeToString())
     for feed, actual in zip(feeds, run_mnn(path, *feeds, **options), strict=True):
         (expected,) = session.run(None, feed)
-        np.testing.assert_allclose(actual, expected, atol=2e-4, rtol=2e-4, strict=True)
+        tolerance = 2e-4
+        if half_tolerance and np.array_equal(actual, actual.astype(np.float16)):
+            tolerance = half_tolerance
+        elif half_tolerance:
+            assert "DCNOPS_TEST_HALF" not in os.environ
+        np.testing.assert_allclose(actual, expected, atol=tolerance, rtol=tolerance, strict=True)

@@ -46,8 +46,9 @@ def test_dcn_v2_and_swish(tmp_path, fused):
     )
     assert plugins(path) == [f"dcnops.{kind}" for kind in kinds]
     check(model, path, *FEEDS, threads=1)
-    for precision in (HIGH, LOW, LOW_BF16):  # x86 stores float32 in each.
+    for precision in (HIGH, LOW_BF16):  # By default, MNN is built without bfloat16.
         check(model, path, *FEEDS, precision=precision)
+    check(model, path, *FEEDS, precision=LOW, half_tolerance=0.05)
 
 
 def test_dcn_v3_and_v4(tmp_path):

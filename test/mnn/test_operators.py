@@ -122,20 +122,6 @@ def test_a_wrong_tensor_is_an_error_with_a_reason(tmp_path, changes, reason):
         run_mnn(path, inputs)
 
 
-@pytest.mark.parametrize(
-    ("data_format", "reason"),
-    [("NC4HW4", "must be dense, but has the format NC4HW4"), ("NHWC", "has the format NHWC")],
-)
-def test_a_format_that_cannot_be_served_is_refused(tmp_path, data_format, reason):
-    def reformat(ops):
-        next(op for op in ops if op["name"] == "x")["main"]["dformat"] = data_format
-
-    path = to_mnn(one_node("DCNv2", conv_inputs(), pads=[1] * 4), tmp_path)
-    edit(path, reformat)
-    with pytest.raises(MnnError, match=f"dcnops: DCNv2: X: {reason}"):
-        run_mnn(path, conv_inputs())
-
-
 def test_a_truncated_file_does_not_load(tmp_path):
     path = to_mnn(one_node("DCNv2", conv_inputs(), ["w"], pads=[1] * 4), tmp_path)
     path.write_bytes(path.read_bytes()[:-200])

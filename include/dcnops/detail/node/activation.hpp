@@ -19,6 +19,7 @@ class Elementwise final : public Node {
 
   Status bind(const Inputs& inputs, int /*tasks*/, Bound& bound) const override {
     bound.output = inputs[0].extents;
+    bound.blockable = 1;
     bound.run = [&operators = operators_, alpha = alpha_](const Run& run) {
       const Tensor& x = run.inputs[0];
       if (Kind == Activation::swish)

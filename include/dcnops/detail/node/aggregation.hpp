@@ -47,7 +47,7 @@ class Aggregation final : public Node {
     const auto op = make_(params, {{inputs[0].type(), layout_}, border_});
     DCNOPS_TRY(op.status());
     const Result<Plan> plan = op->plan(x, tasks);
-    DCNOPS_TRY(take_plan(plan, layout_, bound));
+    DCNOPS_TRY(take_plan(plan, layout_, Version == 4 ? 2 : 3, bound));
 
     bound.run = [op = *op, layout = layout_](const Run& run) {
       const auto in = [&](std::size_t index) { return run.inputs[index].view(layout); };

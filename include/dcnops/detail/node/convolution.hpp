@@ -78,10 +78,12 @@ class ConvolutionBase : public Node {
 
   /// The plan's error stands only if ONNX's operator would fail too.
   Result<Shape> take_output(const Result<Plan>& plan, const DeformConvParams& params,
-                            const Shape& x, const Shape& w, Bound& bound) const {
+                            const Shape& x, const Shape& w, std::size_t images,
+                            Bound& bound) const {
     const Size2 size = Window::output_size(params, {w.h, w.w}, {x.h, x.w});
     const Shape y{x.n, w.n, size.h, size.w};
-    if (!take_plan(plan, layout_, bound) && !is_defined(params, x, w, y)) return plan.status();
+    if (!take_plan(plan, layout_, images, bound) && !is_defined(params, x, w, y))
+      return plan.status();
     bound.output = extents_of(y, layout_);
     return y;
   }
@@ -127,7 +129,9 @@ class Convolution final : public ConvolutionBase {
     const DeformConvParams params = params_for(x, w, inputs[1].shape(layout_).c, per_point);
     const auto op = make_(params, w, {{inputs[0].type(), layout_}, border_});
     const Result<Plan> plan = op ? op->plan(x, tasks) : op.status();
-    const Result<Shape> y = take_output(plan, params, x, w, bound);
+    // A packed mask may start inside a block, where no view can.
+    const Result<Shape> y =
+        take_output(plan, params, x, w, Mask == MaskKind::packed ? 1 : weights_at, bound);
     DCNOPS_TRY(y.status());
 
     const std::int64_t points = capped_product(params.offset_groups, w.h * w.w);

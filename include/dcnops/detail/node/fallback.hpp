@@ -31,7 +31,8 @@ class FloatViews {
   View<const float, L> image(const AnyInput& view) {
     const bool dense = view.strides == Strides{};
     return {values(view.data, view.format.type), view.shape,
-            dense ? dense_strides(view.format.layout, view.shape) : view.strides};
+            dense ? dense_strides(view.format.layout, view.shape) : view.strides,
+            view.format.channel_block};
   }
 
   SequenceView<const float> sequence(const AnyInput& view) {
@@ -44,12 +45,15 @@ class FloatViews {
   std::vector<std::vector<float>> widened_;
 };
 
-/// `output` is dense.
+/// `output` has no gaps but the padding of its last channel block.
 inline Status store(const reference::Output& result, const AnyOutput& output) {
-  const Strides s = dense_strides(output.format.layout, output.shape);
+  const bool dense = output.strides == Strides{};
+  const Strides s = dense ? dense_strides(output.format.layout, output.shape) : output.strides;
+  const int block = output.format.channel_block;
+  if (block > 1) std::ranges::fill(output.data, std::byte{0});
   auto sum = result.sums.begin();
   reference::for_each_element(output.shape, [&](auto n, auto c, auto y, auto x) {
-    const std::int64_t at = n * s.n + c * s.c + y * s.h + x * s.w;
+    const std::int64_t at = n * s.n + c / block * s.c + y * s.h + (x * block + c % block) * s.w;
     const auto value = static_cast<float>(sum++->value);
     if (output.format.type == Type::float32)
       reinterpret_cast<float*>(output.data.data())[at] = value;

@@ -113,7 +113,12 @@ inline Status bind(const Kind& kind, const Node& node, Inputs& inputs, int tasks
     }
   }
   bound = {};
-  return node.bind(inputs, tasks, bound);
+  DCNOPS_TRY(node.bind(inputs, tasks, bound));
+  for (std::size_t i = bound.blockable; i < inputs.size(); ++i) {
+    if (inputs[i].channel_block != 1)
+      return refusal(inputs[i].name, ": must be dense, but is in channel blocks");
+  }
+  return {};
 }
 
 /// Whether packed weights can be kept, given which inputs are constant.

@@ -30,7 +30,7 @@ class Module final : public ConvolutionBase {
     const DeformConvParams params = params_for(x, w, inputs[1].extents[0], per_point);
     const auto op = make_(params, w, {{inputs[0].type(), layout_}, border_});
     const Result<Plan> plan = op ? op->plan(x, tasks) : op.status();
-    DCNOPS_TRY(take_output(plan, params, x, w, bound).status());
+    DCNOPS_TRY(take_output(plan, params, x, w, 1, bound).status());
 
     const std::int64_t channels = per_point * capped_product(params.offset_groups, w.h * w.w);
     DCNOPS_TRY(inputs[1].expect({channels, x.c, w.h, w.w}));

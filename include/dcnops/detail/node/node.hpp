@@ -60,6 +60,8 @@ struct Bound {
   std::size_t workspace_bytes = 0;
   std::function<Status(const Run&)> run;
   bool is_planar = false;  // the first input is read as NCHW
+  std::size_t blockable =
+      0;  // the leading inputs that may be in channel blocks; with the first, the output
 
   // Of a node with weights:
   std::size_t packed_bytes = 0;
@@ -81,11 +83,12 @@ class Node {
   virtual Status bind(const Inputs& inputs, int tasks, Bound& bound) const = 0;
 };
 
-/// Fills in what a plan tells of an operator on images.
-inline Status take_plan(const Result<Plan>& plan, Layout layout, Bound& bound) {
+/// Fills in what a plan tells of an operator whose first inputs are that many whole `images`.
+inline Status take_plan(const Result<Plan>& plan, Layout layout, std::size_t images, Bound& bound) {
   bound.output = extents_of(plan->output, layout);
   bound.workspace_bytes = plan->workspace_bytes;
   bound.is_planar = layout == Layout::nchw;
+  bound.blockable = bound.is_planar ? images : 0;
   return plan.status();
 }
 

@@ -36,7 +36,7 @@ class Sampling final : public Node {
                      run.output.view<std::byte>(layout)},
                     run.workspace, run.executor);
     };
-    const Status planned = take_plan(op->plan(x, {grid.h, grid.w}, tasks), layout_, bound);
+    const Status planned = take_plan(op->plan(x, {grid.h, grid.w}, tasks), layout_, 1, bound);
     bound.output = extents_of({x.n, x.c, grid.h, grid.w}, layout_);
     if (is_empty(bound.output))
       bound.run = do_nothing;

@@ -1,4 +1,4 @@
-// A node's dense tensors, as an engine describes them and as the core's views.
+// A node's tensors, as an engine describes them and as the core's views.
 #pragma once
 
 #include <cstddef>
@@ -34,6 +34,9 @@ struct Tensor {
   Ints extents{};
   std::span<std::byte> data{};  // a node that is being bound reads none
   const char* name = "";        // set by `bind`
+  /// Above 1, the order is (blocks, n, h, w, block), as in MNN. `Bound::blockable` says where it
+  /// may be.
+  int channel_block = 1;
 
   [[nodiscard]] bool present() const { return element != Element::absent; }
   [[nodiscard]] Type type() const {
@@ -72,7 +75,10 @@ struct Tensor {
 
   template <class Byte = const std::byte>
   [[nodiscard]] AnyView<Byte> view(Layout layout) const {
-    return {data, {type(), layout}, shape(layout)};
+    const Shape s = shape(layout);
+    if (channel_block == 1) return {data, {type(), layout}, s};
+    const std::int64_t row = s.w * channel_block;
+    return {data, {type(), layout, channel_block}, s, {s.h * row, s.n * s.h * row, row, 1}};
   }
 
   /// All axes from the third on are a token's channels.

@@ -49,7 +49,11 @@ inline Status read_node(const node::Kind& kind, const MNN::plugin::PluginContext
   const auto find = [&](const char* name) {
     return is_aggregation ? aggregation_value(context, name) : value_of(context.getAttr(name));
   };
+#if defined(__SSE2__) || defined(_M_X64)  // where MNN has no float16 tensors
   return node::read<float>(kind, {find, names}, parsed);
+#else
+  return node::read<float, half>(kind, {find, names}, parsed);
+#endif
 }
 
 }  // namespace dcnops::detail::in_mnn

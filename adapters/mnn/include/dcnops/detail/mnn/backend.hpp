@@ -33,25 +33,33 @@ class Buffer {
     return {};
   }
 
-  [[nodiscard]] std::span<std::byte> bytes() const {
-    return tensor_ ? bytes_of(*tensor_) : std::span<std::byte>();
-  }
+  [[nodiscard]] std::span<std::byte> bytes() const { return tensor_of(tensor_.get(), {}).data; }
 
  private:
   std::unique_ptr<MNN::Tensor> tensor_;
 };
 
-/// ARMv8.2's low precision keeps 16 bits in tensors that still call themselves float. The backend's
-/// own field for this moves with MNN's build options, so measure what it gives one float.
-inline Status check_precision(MNN::Backend& backend) {
-  const std::unique_ptr<MNN::Tensor> probe(MNN::Tensor::createDevice<float>({1}));
-  if (!backend.onAcquireBuffer(probe.get(), MNN::Backend::STATIC)) {
+/// The backend's own fields for this move with MNN's build options, so measure what it gives one
+/// float, and one block of them.
+inline Result<Storage> storage_of(MNN::Backend& backend) {
+  const auto bytes_of_one = [&](MNN::Tensor::DimensionType order) -> std::size_t {
+    const std::unique_ptr<MNN::Tensor> probe(MNN::Tensor::createDevice<float>({1, 1, 1, 1}, order));
+    if (!backend.onAcquireBuffer(probe.get(), MNN::Backend::STATIC)) return 0;
+    const auto* const memory = MNN::TensorUtils::getDescribeOrigin(probe.get())->mem.get();
+    return to_size(static_cast<const MNN::CPUMemObj*>(memory)->getSize());
+  };
+  const std::size_t value = bytes_of_one(MNN::Tensor::CAFFE);
+  const std::size_t block = bytes_of_one(MNN::Tensor::CAFFE_C4);
+  if (value == 0 || block == 0)
     return error(StatusCode::out_of_memory, "precision: could not allocate one float");
+  const bool is_float = value == sizeof(float);
+  const auto precision = static_cast<MNN::CPUBackend&>(backend).precisionMode();
+  if (!is_float && precision != MNN::BackendConfig::Precision_Low) {
+    return error(StatusCode::invalid_argument,
+                 "precision: this backend stores bfloat16; use Precision_Normal or Precision_Low");
   }
-  const auto* const memory = MNN::TensorUtils::getDescribeOrigin(probe.get())->mem.get();
-  if (static_cast<const MNN::CPUMemObj*>(memory)->getSize() == sizeof(float)) return {};
-  return error(StatusCode::invalid_argument,
-               "precision: this backend stores 16-bit floats; use Precision_Normal");
+  return Storage{is_float ? node::Element::float32 : node::Element::float16,
+                 static_cast<int>(block / value)};
 }
 
 /// MNN's pool where it was built with one, and otherwise OpenMP, which it then uses too.

@@ -18,7 +18,8 @@ inline bool report(const char* type, const Status& status) {
 }
 
 inline Status bind_node(const node::Kind& kind, const MNN::plugin::PluginContext& context,
-                        int tasks, node::Inputs& inputs, node::Bound& bound) {
+                        const Storage& storage, int tasks, node::Inputs& inputs,
+                        node::Bound& bound) {
   if (context.outputs().size() != 1) {
     return error(StatusCode::invalid_argument, "outputs: there must be 1, but there are ",
                  context.outputs().size());
@@ -30,7 +31,7 @@ inline Status bind_node(const node::Kind& kind, const MNN::plugin::PluginContext
     if (tensor != nullptr && inputs.size() < kind.inputs.size()) {
       DCNOPS_TRY(check_storage(*tensor, kind.inputs[inputs.size()].name));
     }
-    inputs.push_back(tensor_of(tensor));
+    inputs.push_back(tensor_of(tensor, storage));
   }
   DCNOPS_TRY(node::bind(kind, *parsed, inputs, tasks, bound));
   // A graph from ONNX calls every tensor NCHW, so only the other mismatch can be noticed.
@@ -45,7 +46,7 @@ class ShapeKernel final : public MNN::plugin::InferShapeKernel {
   bool compute(MNN::plugin::InferShapeContext* context) override {
     node::Inputs inputs;
     node::Bound bound;
-    if (!report(kind_.name, bind_node(kind_, *context, 1, inputs, bound))) return false;
+    if (!report(kind_.name, bind_node(kind_, *context, {}, 1, inputs, bound))) return false;
     MNN::Tensor& output = *context->output(0);
     output.buffer().type = halide_type_of<float>();
     output.buffer().dimensions = 0;
@@ -81,9 +82,8 @@ class ComputeKernel final : public MNN::plugin::CPUComputeKernel {
  private:
   Status run(const MNN::plugin::CPUKernelContext& context) {
     const std::vector<MNN::Tensor*>& tensors = context.inputs();
-    for (std::size_t i = 0; i < tensors.size(); ++i) {
-      if (inputs_[i].present()) inputs_[i].data = bytes_of(*tensors[i]);
-    }
+    for (std::size_t i = 0; i < tensors.size(); ++i)
+      inputs_[i].data = tensor_of(tensors[i], storage_).data;
     // Not at resize, when constants that other operators compute may have no values yet.
     if (bound_.pack && !is_packed_) {
       DCNOPS_TRY(bound_.pack(inputs_, packed_.bytes()));
@@ -91,15 +91,17 @@ class ComputeKernel final : public MNN::plugin::CPUComputeKernel {
           kind_, inputs_, [&](std::size_t i) { return is_constant(*tensors[i]); });
     }
     Threads threads(*context.backend());
-    return bound_.run({inputs_, tensor_of(context.output(0)), packed_.bytes(), workspace_.bytes(),
-                       threads.executor(tasks_)});
+    return bound_.run({inputs_, tensor_of(context.output(0), storage_), packed_.bytes(),
+                       workspace_.bytes(), threads.executor(tasks_)});
   }
 
   Status plan(const MNN::plugin::CPUKernelContext& context) {
     MNN::Backend& backend = *context.backend();
-    DCNOPS_TRY(check_precision(backend));
+    const Result<Storage> storage = storage_of(backend);
+    DCNOPS_TRY(storage.status());
+    storage_ = *storage;
     tasks_ = Threads(backend).count();
-    DCNOPS_TRY(bind_node(kind_, context, tasks_, inputs_, bound_));
+    DCNOPS_TRY(bind_node(kind_, context, storage_, tasks_, inputs_, bound_));
     DCNOPS_TRY(check_storage(*context.output(0), "output"));
     DCNOPS_TRY(
         packed_.acquire(backend, "packed weights", bound_.packed_bytes, MNN::Backend::STATIC));
@@ -108,6 +110,7 @@ class ComputeKernel final : public MNN::plugin::CPUComputeKernel {
 
   const node::Kind& kind_;
   Status status_{StatusCode::invalid_argument, "it has not been resized"};
+  Storage storage_;
   node::Inputs inputs_;
   node::Bound bound_;
   Buffer packed_, workspace_;
