@@ -31,7 +31,7 @@ def change_opset(editor: Editor, opset: int) -> ir.Model:
         for node in reversed(list(live_nodes(editor.graph))):
             if node.graph is None or node.domain:
                 continue
-            if not onnx.defs.has(node.op_type):  # TensorRT's plug-ins have no domain of their own
+            if obstacles.is_foreign(node):
                 node.domain = READY
                 continue
             try:

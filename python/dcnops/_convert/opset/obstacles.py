@@ -14,6 +14,23 @@ _INPUT_SINCE = {
     **dict.fromkeys(("ReduceSum", "Split", "Squeeze", "Unsqueeze"), (13, 1)),
     "DFT": (20, 2),
 }
+# onnx no longer knows these experimental operators, and ONNX Runtime has them only below opset 10.
+_RETIRED = (
+    "Affine",
+    "Crop",
+    "DynamicSlice",
+    "GivenTensorFill",
+    "GRUUnit",
+    "ImageScaler",
+    "ParametricSoftplus",
+    "Scale",
+    "ScaledTanh",
+)
+
+
+def is_foreign(node: ir.Node) -> bool:
+    """TensorRT's plug-ins have no domain of their own, and are the same at any opset."""
+    return not onnx.defs.has(node.op_type) and node.op_type not in _RETIRED
 
 
 def input_since(node: ir.Node) -> tuple[int, int]:
@@ -30,6 +47,8 @@ def check_meaning(editor: Editor, node: ir.Node, opset: int) -> None:
 
     if onnx.defs.has(node.op_type, editor.opset) and not onnx.defs.has(node.op_type, opset):
         raise Refusal("has no equivalent there")
+    if is_op(node, *_RETIRED) and crosses(10):
+        raise Refusal("exists only before opset 10")
     if is_op(node, "GroupNormalization") and crosses(21):
         raise Refusal("scales each group before opset 21, and each channel from then")
     if is_op(node, "Scan") and crosses(9):

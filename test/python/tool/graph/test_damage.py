@@ -177,7 +177,7 @@ def test_text_in_another_encoding(foreign):
 
 
 def test_a_fault_of_ours_names_its_pass_and_spares_the_model(command, path, monkeypatch):
-    monkeypatch.setattr("dcnops._convert.folds.fold", lambda editor: {}["key"])
+    monkeypatch.setattr("dcnops._convert.folds.fold", lambda *arguments: {}["key"])
     message = "a fault in dcnops, in its pass 'fold neighbours'"
     with pytest.raises(RuntimeError, match=message) as caught:
         dcnops.convert(path)

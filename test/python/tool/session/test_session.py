@@ -405,7 +405,7 @@ def test_a_gpu_that_is_not_installed_is_no_obstacle(case):
 
 
 RESIDENT = """
-import sys, numpy as np, onnxruntime, dcnops
+import ctypes, sys, numpy as np, onnxruntime, dcnops
 from dcnops import InferenceSession, register
 resident = lambda: int(open("/proc/self/statm").read().split()[1])
 before, options = resident(), onnxruntime.SessionOptions()
@@ -415,6 +415,7 @@ if sys.argv[2] == "ours":
 else:
     session = onnxruntime.InferenceSession(sys.argv[1], register(options))
 session.run(None, {v.name: np.ones(v.shape, np.float32) for v in session.get_inputs()})
+ctypes.CDLL(None).malloc_trim(0)  # the heap's free holes vary with the order of allocation
 print(resident() - before)
 """
 
