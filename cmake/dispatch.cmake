@@ -19,10 +19,9 @@ function(dcnops_enable_dispatch target)
   include(CheckCXXSourceCompiles)
   set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
   set(CMAKE_REQUIRED_QUIET ON)
-  check_cxx_source_compiles("#if !defined(__SSE2__) && !defined(_M_X64)\n#error\n#endif\n"
-                            DCNOPS_TARGET_IS_X86)
-  check_cxx_source_compiles("#if !defined(__aarch64__) && !defined(_M_ARM64)\n#error\n#endif\n"
-                            DCNOPS_TARGET_IS_ARM64)
+  set(define "#include <dcnops/detail/dispatch/define.hpp>")
+  _dcnops_check(X86 "(defined(__SSE2__) || defined(_M_X64)) && !defined(__wasm__)")
+  _dcnops_check(ARM64 "defined(__aarch64__) || defined(_M_ARM64)")
   set(isas scalar)
   set(features)
   if(DCNOPS_TARGET_IS_X86)
@@ -31,6 +30,18 @@ function(dcnops_enable_dispatch target)
   elseif(DCNOPS_TARGET_IS_ARM64)
     list(APPEND isas neon)
     set(features dotprod i8mm fp16)
+  else()
+    _dcnops_check(ARMV7_WITHOUT_NEON "defined(__arm__) && defined(__linux__) && defined(__ARM_FP) \
+                                      && __ARM_ARCH_PROFILE == 'A' && !defined(__ARM_NEON)")
+    if(DCNOPS_TARGET_IS_ARMV7_WITHOUT_NEON)
+      list(APPEND isas neon)
+      set(neon_flags -mfpu=neon)
+    else()
+      # Whatever vectors the target's own flags allow. Without any, this is the scalar file again,
+      # and so must define nothing.
+      _dcnops_add_kernels(${target} vectors DCNOPS_FLAG_ISA
+                          "#include <dcnops/core/target.hpp>\n#if DCNOPS_FLAG_VECTORS\n${define}\n#endif")
+    endif()
   endif()
 
   # detail/simd/cpu.hpp checks the CPU for each of these.
@@ -47,8 +58,7 @@ function(dcnops_enable_dispatch target)
   endif()
 
   foreach(isa IN LISTS isas)
-    _dcnops_add_kernels(${target} ${isa} ${isa} "#include <dcnops/detail/dispatch/define.hpp>"
-                        ${${isa}_flags})
+    _dcnops_add_kernels(${target} ${isa} ${isa} ${define} ${${isa}_flags})
   endforeach()
 
   # Each feature's instruction set, and its own flag. A compiler that lacks the flag builds the file
@@ -73,6 +83,11 @@ function(dcnops_enable_dispatch target)
       "#define DCNOPS_FEATURE ${feature}\n#include <dcnops/detail/dispatch/extend.hpp>"
       ${${isa}_flags} ${flag})
   endforeach()
+endfunction()
+
+# Sets DCNOPS_TARGET_IS_NAME to whether the preprocessor finds the condition true.
+function(_dcnops_check name condition)
+  check_cxx_source_compiles("#if !(${condition})\n#error\n#endif\n" DCNOPS_TARGET_IS_${name})
 endfunction()
 
 # _dcnops_add_kernels(TARGET NAME ISA TEXT [FLAG...])

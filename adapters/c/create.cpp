@@ -12,7 +12,7 @@ namespace dcnops::c {
 namespace {
 
 static_assert(DCNOPS_ACTIVATION_MISH == static_cast<int>(Activation::mish));
-static_assert(DCNOPS_ISA_AVX512 == static_cast<int>(Isa::avx512));
+static_assert(DCNOPS_ISA_VSX == static_cast<int>(Isa::vsx));
 
 std::optional<float> optional(const float* value) {
   return value != nullptr ? std::optional(*value) : std::nullopt;

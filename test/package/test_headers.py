@@ -20,6 +20,16 @@ def test_compiles_alone(name, tmp_path):
     run("g++", "-std=c++20", "-fsyntax-only", *INCLUDES, source_including(tmp_path, [name] * 2))
 
 
+@pytest.mark.parametrize("compiler", ["g++", "clang++-14"])
+@pytest.mark.parametrize("name", [name for name in PUBLIC if name != "dcnops/version.hpp"])
+def test_cpp17_gets_one_error_and_stops(name, compiler, tmp_path):
+    source = source_including(tmp_path, [name])
+    output = run(compiler, "-std=c++17", "-fsyntax-only", *INCLUDES, source, fails=True)
+    advice, stop = re.findall(r": (?:fatal )?error: (.*)", output)
+    assert "dcnops needs C++20" in advice and "<dcnops/dcnops.h>" in advice
+    assert "stopping at the error above" in stop
+
+
 def test_every_macro_is_prefixed():
     paths = [*ROOT.glob("include/**/*.hpp"), *ROOT.glob("adapters/*/include/**/*.h*")]
     assert len(paths) == len(shipped_headers())

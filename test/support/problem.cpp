@@ -232,7 +232,8 @@ Problem small_problem(Op op, std::uint32_t seed) {
 
 std::vector<Isa> available_isas() {
   std::vector<Isa> isas;
-  for (const Isa isa : {Isa::scalar, Isa::sse2, Isa::neon, Isa::avx2, Isa::avx512}) {
+  for (const Isa isa :
+       {Isa::scalar, Isa::sse2, Isa::neon, Isa::avx2, Isa::avx512, Isa::wasm, Isa::rvv, Isa::vsx}) {
     if (active_isa(isa) == isa) isas.push_back(isa);
   }
   return isas;

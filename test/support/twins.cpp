@@ -22,7 +22,7 @@ std::vector<const Product*> real_products(Isa isa) {
   return products;
 }
 
-#ifdef XSIMD_NO_SUPPORTED_ARCHITECTURE
+#if !DCNOPS_FLAG_VECTORS
 
 std::vector<const Product*> twins() { return {}; }
 

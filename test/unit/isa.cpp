@@ -16,6 +16,8 @@ std::string expected_isa() {
   return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? "avx2" : "sse2";
 #elif defined(__aarch64__)
   return "neon";
+#elif defined(__wasm_simd128__)
+  return "wasm";
 #else
   return "";
 #endif
@@ -29,7 +31,10 @@ TEST_CASE("Dispatch picks the widest instruction set of the CPU, within the cap"
   CHECK(available_isas().front() == Isa::scalar);
   CHECK(available_isas().back() == active_isa());
   for (const Isa cap : {Isa::scalar, Isa::sse2, Isa::neon, Isa::avx2, Isa::avx512}) {
-    CHECK(active_isa(cap) <= cap);
+    CHECK(detail::rank(active_isa(cap)) <= cap);
+  }
+  for (const Isa cap : {Isa::wasm, Isa::rvv, Isa::vsx}) {
+    CHECK(active_isa(cap) == active_isa(Isa::neon));
   }
 }
 

@@ -5,6 +5,11 @@
 // DCNOPS_TARGET, which is named for the flags, or are DCNOPS_INLINE and leave no copy.
 #pragma once
 
+#if __cplusplus <= 201703L && !(defined(_MSVC_LANG) && _MSVC_LANG > 201703L)
+#error "dcnops needs C++20. From older C++, use its C library: <dcnops/dcnops.h>, see docs/c.md"
+#include <stopping at the error above>  // a missing file is fatal, which spares a thousand more
+#endif
+
 #if defined(_MSC_VER) && !defined(__clang__)
 #define DCNOPS_INLINE __forceinline
 #define DCNOPS_INLINE_LAMBDA
@@ -26,26 +31,56 @@
 #define DCNOPS_AS_WRITTEN
 #endif
 
-#if defined(__SSE2__) || defined(_M_X64)
+// Emscripten announces the x86 instructions that it imitates.
+#if (defined(__SSE2__) || defined(_M_X64)) && !defined(__wasm__)
 #define DCNOPS_X86 1
 #else
 #define DCNOPS_X86 0
 #endif
 
-// The kernels' instruction set. Define DCNOPS_ISA as scalar, sse2, avx2, avx512 or neon to choose
-// a lesser one than the flags allow.
-#ifndef DCNOPS_ISA
-#if defined(__AVX512F__)
-#define DCNOPS_ISA avx512
-#elif defined(__AVX2__)
-#define DCNOPS_ISA avx2
-#elif DCNOPS_X86
-#define DCNOPS_ISA sse2
-#elif (defined(__aarch64__) && defined(__ARM_NEON)) || defined(_M_ARM64)
-#define DCNOPS_ISA neon
+#if defined(__aarch64__) || defined(_M_ARM64)
+#define DCNOPS_ARM64 1
 #else
-#define DCNOPS_ISA scalar
+#define DCNOPS_ARM64 0
 #endif
+
+// The 32-bit ARM systems on which a program can ask for NEON as it runs.
+#if defined(__arm__) && defined(__linux__) && defined(__ARM_FP) && __ARM_ARCH_PROFILE == 'A'
+#define DCNOPS_ARMV7_LINUX 1
+#else
+#define DCNOPS_ARMV7_LINUX 0
+#endif
+
+// The widest instruction set that the flags allow. The kernels take the bytes to be little-endian,
+// and xsimd needs RISC-V's vectors to have a fixed length.
+#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+// None.
+#elif DCNOPS_X86 && defined(__AVX512F__)
+#define DCNOPS_FLAG_ISA avx512
+#elif DCNOPS_X86 && defined(__AVX2__)
+#define DCNOPS_FLAG_ISA avx2
+#elif DCNOPS_X86
+#define DCNOPS_FLAG_ISA sse2
+#elif defined(__ARM_NEON) || defined(_M_ARM64)
+#define DCNOPS_FLAG_ISA neon
+#elif defined(__wasm_simd128__) && defined(__EMSCRIPTEN__)
+#define DCNOPS_FLAG_ISA wasm
+#elif defined(__riscv_v_fixed_vlen) && __riscv_v_fixed_vlen == 128
+#define DCNOPS_FLAG_ISA rvv
+#elif defined(__VSX__)
+#define DCNOPS_FLAG_ISA vsx
+#endif
+
+#ifdef DCNOPS_FLAG_ISA
+#define DCNOPS_FLAG_VECTORS 1
+#else
+#define DCNOPS_FLAG_VECTORS 0
+#define DCNOPS_FLAG_ISA scalar
+#endif
+
+// The kernels' instruction set. Define it as another of `Isa`'s names to choose a lesser one.
+#ifndef DCNOPS_ISA
+#define DCNOPS_ISA DCNOPS_FLAG_ISA
 #endif
 
 #if defined(__APX_F__) || defined(__AVX10_2__)
@@ -66,16 +101,19 @@
 #define DCNOPS_FLAG_LEVEL 4
 #elif defined(__SSE4_1__) || defined(__ARM_FEATURE_SVE)
 #define DCNOPS_FLAG_LEVEL 3
-#elif defined(__SSSE3__) || defined(__ARM_FEATURE_FP16_VECTOR_ARITHMETIC)
+#elif defined(__SSSE3__) || defined(__ARM_FEATURE_FP16_VECTOR_ARITHMETIC) || \
+    (defined(__arm__) && defined(__ARM_NEON) && (__ARM_FP & 2))
 #define DCNOPS_FLAG_LEVEL 2
-#elif defined(__SSE3__) || defined(__ARM_FEATURE_ATOMICS)
+#elif defined(__SSE3__) || defined(__ARM_FEATURE_ATOMICS) || \
+    (defined(__arm__) && defined(__ARM_NEON))
 #define DCNOPS_FLAG_LEVEL 1
 #else
 #define DCNOPS_FLAG_LEVEL 0
 #endif
 
 // MSVC's /arch:AVX2 includes FMA and F16C without announcing them.
-#if defined(__FMA__) || defined(__ARM_FEATURE_FMA) || (defined(_MSC_VER) && defined(__AVX2__))
+#if defined(__FMA__) || defined(__ARM_FEATURE_FMA) || defined(__wasm_relaxed_simd__) || \
+    (defined(_MSC_VER) && defined(__AVX2__))
 #define DCNOPS_FLAG_FMA 1
 #else
 #define DCNOPS_FLAG_FMA 0

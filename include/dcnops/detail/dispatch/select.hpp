@@ -12,13 +12,18 @@
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 
+/// Its place in the order of caps.
+constexpr Isa rank(Isa isa) noexcept {
+  return isa > Isa::avx512 && isa <= Isa::vsx ? Isa::neon : isa;
+}
+
 #ifdef DCNOPS_DISPATCH
 
 inline Isa chosen_isa(Isa max_isa) noexcept {
   const Isa cpu = this_cpu().isa;
-  if (max_isa >= cpu) return cpu;
+  if (rank(max_isa) >= rank(cpu)) return cpu;
   if (!DCNOPS_X86 || max_isa < Isa::sse2) return Isa::scalar;
-  return max_isa == Isa::neon ? Isa::sse2 : max_isa;
+  return rank(max_isa) == Isa::neon ? Isa::sse2 : max_isa;
 }
 
 template <class Kernels, class T>
@@ -27,8 +32,9 @@ const Kernels* kernels_for([[maybe_unused]] Isa isa) noexcept {
   if (isa == Isa::avx512) return dispatched_kernels<Kernels, T, Isa::avx512>();
   if (isa == Isa::avx2) return dispatched_kernels<Kernels, T, Isa::avx2>();
   if (isa == Isa::sse2) return dispatched_kernels<Kernels, T, Isa::sse2>();
-#elif defined(__aarch64__) || defined(_M_ARM64)
-  if (isa == Isa::neon) return dispatched_kernels<Kernels, T, Isa::neon>();
+#else
+  constexpr Isa vectors = DCNOPS_ARM64 || DCNOPS_ARMV7_LINUX ? Isa::neon : Isa::DCNOPS_FLAG_ISA;
+  if (isa == vectors) return dispatched_kernels<Kernels, T, vectors>();
 #endif
   return dispatched_kernels<Kernels, T, Isa::scalar>();
 }
@@ -44,7 +50,7 @@ void for_each_list([[maybe_unused]] Isa isa, [[maybe_unused]] Visit visit) noexc
   if (isa == Isa::avx512) visit(dispatched_products<Isa::avx512>());
   offer.template operator()<avx_vnni>(Isa::avx2);
   offer.template operator()<avx512_vnni>(Isa::avx512);
-#elif defined(__aarch64__) || defined(_M_ARM64)
+#elif DCNOPS_ARM64
   offer.template operator()<dotprod>(Isa::neon);
   offer.template operator()<i8mm>(Isa::neon);
   offer.template operator()<fp16>(Isa::neon);
@@ -79,7 +85,7 @@ void for_each_narrow_product(Isa isa, Visit visit) noexcept {
 template <class Kernels, class... Ts>
 Result<const Kernels*> select_kernels(Type type, Isa max_isa) noexcept {
   const Isa isa = chosen_isa(max_isa);
-  if (isa > max_isa) {
+  if (rank(isa) > rank(max_isa)) {
     return error(StatusCode::unsupported_isa, "max_isa: is ", isa_name(max_isa),
                  ", but this build has only ", isa_name(isa),
                  " kernels; dcnops_enable_dispatch adds the others");

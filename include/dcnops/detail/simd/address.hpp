@@ -41,7 +41,7 @@ DCNOPS_INLINE void store_capped(std::uint32_t* to, std::uint32_t offset,
   *to = offset < cap ? offset : cap;
 }
 
-#ifndef XSIMD_NO_SUPPORTED_ARCHITECTURE
+#if DCNOPS_FLAG_VECTORS
 
 template <class A>
 DCNOPS_INLINE xsimd::batch<std::uint32_t, A> as_unsigned(IntBatch<A> indices) noexcept {
@@ -90,10 +90,10 @@ DCNOPS_INLINE auto below(xsimd::batch<std::uint32_t, A> index, std::uint32_t ski
 template <class A>
 DCNOPS_INLINE xsimd::batch<std::uint64_t, A> scale(xsimd::batch<std::uint32_t, A> indices,
                                                    std::uint32_t stride) noexcept {
-  const xsimd::batch<std::uint32_t, A> strides(stride);
-#if XSIMD_WITH_NEON64
+  [[maybe_unused]] const xsimd::batch<std::uint32_t, A> strides(stride);
+#if XSIMD_WITH_NEON
   return vmull_u32(vmovn_u64(vreinterpretq_u64_u32(indices)), vget_low_u32(strides));
-#elif XSIMD_WITH_SSE2
+#elif DCNOPS_X86
   if constexpr (sizeof strides == 16) return _mm_mul_epu32(indices, strides);
 #if XSIMD_WITH_AVX2
   if constexpr (sizeof strides == 32) return _mm256_mul_epu32(indices, strides);
@@ -101,6 +101,8 @@ DCNOPS_INLINE xsimd::batch<std::uint64_t, A> scale(xsimd::batch<std::uint32_t, A
 #if XSIMD_WITH_AVX512F
   if constexpr (sizeof strides == 64) return _mm512_mul_epu32(indices, strides);
 #endif
+#else
+  return (xsimd::bitwise_cast<std::uint64_t>(indices) >> 32) * std::uint64_t{stride};
 #endif
 }
 

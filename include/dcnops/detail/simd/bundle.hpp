@@ -57,7 +57,7 @@ DCNOPS_INLINE bool any_above(const Bundle<V, Count>& values, float limit) noexce
 DCNOPS_BUNDLED(operator+(DCNOPS_ARG(a), DCNOPS_ARG(b)), a.parts[i] + b.parts[i])
 DCNOPS_BUNDLED(operator-(DCNOPS_ARG(a), DCNOPS_ARG(b)), a.parts[i] - b.parts[i])
 DCNOPS_BUNDLED(operator*(DCNOPS_ARG(a), DCNOPS_ARG(b)), a.parts[i] * b.parts[i])
-DCNOPS_BUNDLED(operator/(DCNOPS_ARG(a), DCNOPS_ARG(b)), a.parts[i] / b.parts[i])
+DCNOPS_BUNDLED(divide(DCNOPS_ARG(a), DCNOPS_ARG(b)), divide(a.parts[i], b.parts[i]))
 DCNOPS_BUNDLED(mul_add(DCNOPS_ARG(a), DCNOPS_ARG(b), DCNOPS_ARG(c)),
                mul_add(a.parts[i], b.parts[i], c.parts[i]))
 DCNOPS_BUNDLED(greater(DCNOPS_ARG(a), DCNOPS_ARG(b)), greater(a.parts[i], b.parts[i]))

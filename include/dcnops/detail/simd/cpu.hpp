@@ -9,7 +9,7 @@
 
 #if DCNOPS_X86 && defined(_MSC_VER)
 #include <intrin.h>
-#elif defined(__aarch64__) && defined(__linux__)
+#elif (DCNOPS_ARM64 && defined(__linux__)) || DCNOPS_ARMV7_LINUX
 #include <sys/auxv.h>
 #endif
 
@@ -86,7 +86,7 @@ inline Cpu detect_cpu() noexcept {
   return cpu;
 }
 
-#elif defined(__aarch64__) || defined(_M_ARM64)
+#elif DCNOPS_ARM64
 
 inline Cpu detect_cpu() noexcept {
   Cpu cpu{Isa::neon};
@@ -103,9 +103,15 @@ inline Cpu detect_cpu() noexcept {
   return cpu;
 }
 
+#elif DCNOPS_ARMV7_LINUX
+
+inline Cpu detect_cpu() noexcept {
+  return {(getauxval(AT_HWCAP) & 1U << 12) != 0 ? Isa::neon : Isa::scalar};
+}
+
 #else
 
-inline Cpu detect_cpu() noexcept { return {}; }
+inline Cpu detect_cpu() noexcept { return {Isa::DCNOPS_FLAG_ISA}; }
 
 #endif
 

@@ -36,7 +36,7 @@ DCNOPS_INLINE Floats<> flushed_exp(Floats<> x) noexcept {
 DCNOPS_INLINE Floats<> sigmoid(Floats<> x) noexcept {
   using V = Floats<>;
   const V decay = flushed_exp(at_most(-x, V(exp_range)));
-  return select(x < V(-exp_range), V(0), V(1) / (V(1) + decay));
+  return select(x < V(-exp_range), V(0), divide(V(1), V(1) + decay));
 }
 
 }  // namespace dcnops::detail::inline DCNOPS_TARGET

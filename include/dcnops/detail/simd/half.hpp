@@ -6,6 +6,13 @@
 #include "dcnops/core/half.hpp"
 #include "dcnops/detail/simd/vector.hpp"
 
+// 32-bit GCC has these conversions only with -mfp16-format.
+#if XSIMD_WITH_NEON64 || (XSIMD_WITH_NEON && (__ARM_FP & 2) && defined(__ARM_FP16_FORMAT_IEEE))
+#define DCNOPS_NEON_HALVES 1
+#else
+#define DCNOPS_NEON_HALVES 0
+#endif
+
 namespace dcnops::detail::inline DCNOPS_TARGET {
 
 /// `half`'s conversion to float, on the bits of each lane.
@@ -52,10 +59,10 @@ DCNOPS_INLINE Floats<Width> load(const half* from) noexcept {
     return _mm256_cvtph_ps(_mm_loadu_si128(static_cast<const __m128i*>(address)));
   } else {
     return _mm_cvtph_ps(_mm_loadu_si64(address));
-#elif XSIMD_WITH_NEON64
+#elif DCNOPS_NEON_HALVES
   } else {
     return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(&from->bits)));
-#elif XSIMD_WITH_SSE2
+#elif DCNOPS_X86
   } else if constexpr (Width == 4) {
     using Ints = Vector<std::int32_t, Width>;
     return widen_half_bits(Ints(_mm_unpacklo_epi16(_mm_loadu_si64(address), _mm_setzero_si128())));
@@ -65,6 +72,13 @@ DCNOPS_INLINE Floats<Width> load(const half* from) noexcept {
     const __m128i bits = _mm_loadu_si128(static_cast<const __m128i*>(address));
     return widen_half_bits(Ints(_mm256_cvtepu16_epi32(bits)));
 #endif
+#elif DCNOPS_FLAG_VECTORS && defined(__wasm_simd128__)
+  } else {
+    return widen_half_bits(Vector<std::int32_t, Width>(wasm_u32x4_load16x4(address)));
+#else
+  } else {
+    using Ints = Vector<std::int32_t, Width>;
+    return widen_half_bits(Ints(from[0].bits, from[1].bits, from[2].bits, from[3].bits));
 #endif
   }
 }
@@ -90,7 +104,7 @@ DCNOPS_INLINE void store_to(half* to, Floats<Width> values) noexcept {
     _mm_storeu_si128(static_cast<__m128i*>(address), _mm256_cvtps_ph(values, nearest));
   } else {
     _mm_storeu_si64(address, _mm_cvtps_ph(values, nearest));
-#elif XSIMD_WITH_NEON64
+#elif DCNOPS_NEON_HALVES
   } else {
     vst1_u16(&to->bits, vreinterpret_u16_f16(vcvt_f16_f32(values)));
 #else

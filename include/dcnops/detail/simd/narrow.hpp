@@ -10,9 +10,22 @@
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 
-#ifndef XSIMD_NO_SUPPORTED_ARCHITECTURE
+#if DCNOPS_FLAG_VECTORS
 
-/// Stores four vectors as bytes, rounded to the nearest and saturated.
+/// Stores a vector as narrower integers, rounded to the nearest and saturated.
+template <class Narrow, class V>
+DCNOPS_INLINE void store_rounded(std::byte* to, V values) noexcept {
+  constexpr std::int32_t count = 1 << 8 * sizeof(Narrow);
+  constexpr std::int32_t least = std::is_signed_v<Narrow> ? -count / 2 : 0;
+  const V within = lesser(greater(values, V(least)), V(least + count - 1));
+  std::int32_t wide[V::size];
+  xsimd::nearbyint_as_int(within).store_unaligned(wide);
+  Narrow narrow[V::size];
+  for (std::size_t i = 0; i < V::size; ++i) narrow[i] = static_cast<Narrow>(wide[i]);
+  std::memcpy(to, narrow, sizeof narrow);
+}
+
+/// Stores four vectors as bytes, likewise.
 template <bool Signed, class V>
 DCNOPS_INLINE void store_bytes(std::byte* to, const V (&values)[4]) noexcept {
 #if XSIMD_WITH_NEON64
@@ -26,7 +39,7 @@ DCNOPS_INLINE void store_bytes(std::byte* to, const V (&values)[4]) noexcept {
       Signed ? vreinterpretq_u8_s8(vqmovn_high_s16(vqmovn_s16(shorts[0]), shorts[1]))
              : vqmovun_high_s16(vqmovun_s16(shorts[0]), shorts[1]);
   vst1q_u8(reinterpret_cast<std::uint8_t*>(to), bytes);
-#elif XSIMD_WITH_SSE2
+#elif DCNOPS_X86
   const auto ints = [&](int i) { return xsimd::nearbyint_as_int(values[i]); };
   if constexpr (sizeof(V) == 16) {
     const __m128i low = _mm_packs_epi32(ints(0), ints(1)), high = _mm_packs_epi32(ints(2), ints(3));
@@ -53,6 +66,9 @@ DCNOPS_INLINE void store_bytes(std::byte* to, const V (&values)[4]) noexcept {
     _mm512_storeu_si512(to, _mm512_permutexvar_epi32(order, bytes));
   }
 #endif
+#else
+  using Byte = std::conditional_t<Signed, std::int8_t, std::uint8_t>;
+  for (std::size_t i = 0; i < 4; ++i) store_rounded<Byte>(to + i * V::size, values[i]);
 #endif
 }
 
@@ -63,7 +79,7 @@ DCNOPS_INLINE void store_shorts(std::byte* to, V first, V second) noexcept {
   const int16x8_t shorts =
       vqmovn_high_s32(vqmovn_s32(vcvtnq_s32_f32(first)), vcvtnq_s32_f32(second));
   vst1q_u8(reinterpret_cast<std::uint8_t*>(to), vreinterpretq_u8_s16(shorts));
-#elif XSIMD_WITH_SSE2
+#elif DCNOPS_X86
   const auto a = xsimd::nearbyint_as_int(first), b = xsimd::nearbyint_as_int(second);
   if constexpr (sizeof(V) == 16)
     _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm_packs_epi32(a, b));
@@ -79,6 +95,9 @@ DCNOPS_INLINE void store_shorts(std::byte* to, V first, V second) noexcept {
                                                      _mm512_packs_epi32(a, b)));
   }
 #endif
+#else
+  store_rounded<std::int16_t>(to, first);
+  store_rounded<std::int16_t>(to + 2 * V::size, second);
 #endif
 }
 

@@ -33,14 +33,17 @@ DCNOPS_INLINE Word load_word(const void* from) noexcept {
   return word;
 }
 
-#ifndef XSIMD_NO_SUPPORTED_ARCHITECTURE
+#if DCNOPS_FLAG_VECTORS
 
 /// Splits the pairs of two vectors. Within each 16 bytes, those of `low` come first.
 template <int Width>
 DCNOPS_INLINE Pairs<Width> unzip(Floats<Width> low, Floats<Width> high) noexcept {
 #if XSIMD_WITH_NEON64
   return {vuzp1q_f32(low, high), vuzp2q_f32(low, high)};
-#else
+#elif DCNOPS_NEON32
+  const float32x4x2_t both = vuzpq_f32(low, high);
+  return {both.val[0], both.val[1]};
+#elif DCNOPS_X86
   if constexpr (Width == 4)
     return {_mm_shuffle_ps(low, high, 0x88), _mm_shuffle_ps(low, high, 0xdd)};
 #if XSIMD_WITH_AVX2
@@ -51,6 +54,10 @@ DCNOPS_INLINE Pairs<Width> unzip(Floats<Width> low, Floats<Width> high) noexcept
   if constexpr (Width == 16)
     return {_mm512_shuffle_ps(low, high, 0x88), _mm512_shuffle_ps(low, high, 0xdd)};
 #endif
+#else
+  using A = typename Floats<Width>::arch_type;
+  return {xsimd::shuffle(low, high, xsimd::batch_constant<std::uint32_t, A, 0, 2, 4, 6>{}),
+          xsimd::shuffle(low, high, xsimd::batch_constant<std::uint32_t, A, 1, 3, 5, 7>{})};
 #endif
 }
 
@@ -73,7 +80,9 @@ DCNOPS_INLINE Pairs<Width> load_two_of_four(const float* upper, const float* low
 #endif
   {
     const auto of_row = [at](const float* row) -> Floats<Width> {
-      const auto pair = [&](int i) { return load_word<double>(row + at[i]); };
+      // 32-bit NEON has no vectors of doubles.
+      using Pair = std::conditional_t<DCNOPS_NEON32, std::uint64_t, double>;
+      const auto pair = [&](int i) { return load_word<Pair>(row + at[i]); };
 #if XSIMD_WITH_AVX2
       if constexpr (Width == 8) {  // a load that broadcasts takes no shuffle
         const auto each = [&](int i) { return loaded_once(_mm256_set1_pd(pair(i))); };
@@ -81,7 +90,7 @@ DCNOPS_INLINE Pairs<Width> load_two_of_four(const float* upper, const float* low
                                                 _mm256_blend_pd(each(4), each(5), 8), 12));
       } else
 #endif
-        return xsimd::bitwise_cast<float>(Vector<double, Width / 2>(pair(0), pair(1)));
+        return xsimd::bitwise_cast<float>(Vector<Pair, Width / 2>(pair(0), pair(1)));
     };
     return {of_row(upper), of_row(lower)};
   }
@@ -104,7 +113,7 @@ DCNOPS_INLINE Blocks<Width> load_blocks(const T* from, std::int64_t row_step,
   if constexpr (Width == 1) {
     return {{load<Width>(from + at[0]), load<Width>(from + at[0] + 1)},
             {load<Width>(next + at[0]), load<Width>(next + at[0] + 1)}};
-#ifndef XSIMD_NO_SUPPORTED_ARCHITECTURE
+#if DCNOPS_FLAG_VECTORS
   } else if constexpr (sizeof(T) == 2) {
     constexpr std::make_index_sequence<std::size_t{Width}> each;
     return {load_half_pairs<Width>(from, at, each), load_half_pairs<Width>(next, at, each)};
@@ -121,7 +130,7 @@ template <class T, int Width = lanes>
 DCNOPS_INLINE Pairs<Width> load_adjacent_pairs(const T* from) noexcept {
   if constexpr (Width == 1) {
     return {load<Width>(from), load<Width>(from + 1)};
-#ifndef XSIMD_NO_SUPPORTED_ARCHITECTURE
+#if DCNOPS_FLAG_VECTORS
   } else {
     const Pairs<Width> pairs = unzip<Width>(load<Width>(from), load<Width>(from + Width));
     if constexpr (Width == 4) {

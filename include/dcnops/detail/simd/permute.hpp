@@ -10,13 +10,15 @@ namespace dcnops::detail::inline DCNOPS_TARGET {
 /// Lane i of the result is lane `order[i]` of `values`. `order` is aligned as a vector.
 template <class V>
 DCNOPS_INLINE V permute(V values, [[maybe_unused]] const std::uint32_t* order) noexcept {
-#ifndef XSIMD_NO_SUPPORTED_ARCHITECTURE
+#if DCNOPS_FLAG_VECTORS
   if constexpr (sizeof values > sizeof(float)) {
     const auto indices = xsimd::batch<std::uint32_t, typename V::arch_type>::load_aligned(order);
-#if XSIMD_WITH_AVX2
+#if DCNOPS_X86 && XSIMD_WITH_AVX2
     if constexpr (sizeof values == 32) {  // xsimd takes four instructions
       return _mm256_permutevar8x32_ps(values, indices);
     }
+#elif defined(__wasm_simd128__)  // xsimd goes through memory
+    return wasm_i8x16_swizzle(values, indices * 0x04040404U + 0x03020100U);
 #endif
     return xsimd::swizzle(values, indices);
   }

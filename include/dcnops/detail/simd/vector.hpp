@@ -1,6 +1,8 @@
 // Vectors of any width up to the instruction set's. A width of 1 is a plain number, so the same
 // kernels serve channel tails and targets without SIMD.
 //
+// Each helper in this folder ends in a form on xsimd alone. The intrinsics before it are faster.
+//
 // xsimd's scalar functions and the standard library's are shared between instruction sets, so
 // the kernels call neither.
 #pragma once
@@ -40,12 +42,18 @@ template <int Width = lanes>
 using Floats = Vector<float, Width>;
 
 DCNOPS_INLINE float mul_add(float a, float b, float c) noexcept {
-#if DCNOPS_FLAG_FMA && defined(__GNUC__)
-  return __builtin_fmaf(a, b, c);  // as the vectors round, so that tails agree with them
+  // These round as the vectors do, so that tails agree with them.
+#if DCNOPS_FLAG_VECTORS && defined(__wasm_relaxed_simd__)
+  return wasm_f32x4_extract_lane(
+      wasm_f32x4_relaxed_madd(wasm_f32x4_splat(a), wasm_f32x4_splat(b), wasm_f32x4_splat(c)), 0);
+#elif (DCNOPS_FLAG_FMA || defined(__riscv_vector) || defined(__VSX__)) && defined(__GNUC__)
+  return __builtin_fmaf(a, b, c);
 #else
   return a * b + c;
 #endif
 }
+
+DCNOPS_INLINE float divide(float a, float b) noexcept { return a / b; }
 
 template <class T>
 DCNOPS_INLINE T select(bool condition, T yes, T no) noexcept {
@@ -75,7 +83,7 @@ DCNOPS_INLINE float shift_to_exponent(float x) noexcept {
   return __builtin_bit_cast(float, __builtin_bit_cast(std::uint32_t, x) << 23);
 }
 
-#ifndef XSIMD_NO_SUPPORTED_ARCHITECTURE
+#if DCNOPS_FLAG_VECTORS
 
 template <class T, int Width>
 struct VectorOf {
@@ -98,8 +106,41 @@ DCNOPS_INLINE FloatBatch<A> mul_add(FloatBatch<A> a, FloatBatch<A> b, FloatBatch
 #if DCNOPS_X86 && DCNOPS_FLAG_FMA  // xsimd does not fuse these on avxvnni (14.2) or avx2_128 (14.3)
   if constexpr (sizeof a == 16) return _mm_fmadd_ps(a, b, c);
   if constexpr (sizeof a == 32) return _mm256_fmadd_ps(a, b, c);
+#elif DCNOPS_X86 && defined(__GNUC__) && !defined(__clang__)
+  if constexpr (sizeof a == 16) {  // or GCC puts off a sum's steps until the last, and spills
+    __m128 sum = a * b + c;
+    __asm__("" : "+x"(sum));
+    return sum;
+  }
+#elif defined(__wasm_relaxed_simd__)
+  return wasm_f32x4_relaxed_madd(a, b, c);
 #endif
   return xsimd::fma(a, b, c);
+}
+
+/// Correctly rounded.
+template <class A>
+DCNOPS_INLINE FloatBatch<A> divide(FloatBatch<A> a, FloatBatch<A> b) noexcept {
+#if DCNOPS_NEON32  // xsimd only estimates it; the compiler divides lane by lane
+  return a.data / b.data;
+#else
+  return a / b;
+#endif
+}
+
+/// a * b[Lane] + c. 32-bit NEON rounds the product, even where its `mul_add` does not.
+template <int Lane, class A>
+DCNOPS_INLINE FloatBatch<A> mul_add_lane(FloatBatch<A> a, FloatBatch<A> b,
+                                         FloatBatch<A> c) noexcept {
+#if XSIMD_WITH_NEON64
+  return vfmaq_laneq_f32(c, a, b, Lane);
+#elif DCNOPS_NEON32
+  return vmlaq_lane_f32(c, a, Lane < 2 ? vget_low_f32(b) : vget_high_f32(b), Lane % 2);
+#else
+  constexpr xsimd::batch_constant<std::uint32_t, A, Lane, Lane, Lane, Lane> each;
+  const auto bits = xsimd::swizzle(xsimd::bitwise_cast<std::uint32_t>(b), each);
+  return mul_add(a, xsimd::bitwise_cast<float>(bits), c);
+#endif
 }
 
 template <class A>
@@ -114,7 +155,11 @@ DCNOPS_INLINE FloatBatch<A> greater(FloatBatch<A> a, FloatBatch<A> b) noexcept {
 
 template <class A>
 DCNOPS_INLINE IntBatch<A> truncate(FloatBatch<A> x) noexcept {
+#ifdef __wasm_simd128__  // xsimd converts lane by lane
+  return wasm_i32x4_trunc_sat_f32x4(x);
+#else
   return xsimd::to_int(x);
+#endif
 }
 
 template <class A>
@@ -127,17 +172,6 @@ DCNOPS_INLINE FloatBatch<A> from_bits(IntBatch<A> bits) noexcept {
   return xsimd::bitwise_cast<float>(bits);
 }
 
-#endif
-
-/// a * b[Lane] + c, in one instruction. Only NEON has it.
-template <int Lane, class V>
-DCNOPS_INLINE V mul_add_lane(V a, V b, V c) noexcept
-#if XSIMD_WITH_NEON64
-{
-  return vfmaq_laneq_f32(c, a, b, Lane);
-}
-#else
-    = delete;
 #endif
 
 /// `x`, which -ffast-math may not merge into the sums around it.

@@ -32,6 +32,8 @@ using std::countl_one, std::countl_zero, std::countr_one, std::countr_zero, std:
 #pragma pop_macro("max")
 #pragma pop_macro("min")
 
+#define DCNOPS_NEON32 (XSIMD_WITH_NEON && !XSIMD_WITH_NEON64)
+
 #if XSIMD_VERSION_MAJOR < 14
 #error "dcnops needs xsimd 14 or later"
 #endif

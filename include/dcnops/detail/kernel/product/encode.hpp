@@ -12,7 +12,7 @@
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 
-#ifndef XSIMD_NO_SUPPORTED_ARCHITECTURE
+#if DCNOPS_FLAG_VECTORS
 
 inline constexpr int encoded_stride = column_stride(encoded_depth);
 

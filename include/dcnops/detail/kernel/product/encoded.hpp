@@ -9,7 +9,7 @@
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 
-#ifndef XSIMD_NO_SUPPORTED_ARCHITECTURE
+#if DCNOPS_FLAG_VECTORS
 
 /// A panel has from `LeastVectors` to `PanelVectors` vectors of outputs. Both are powers of two.
 template <class RegisterTile, Encoding E, int PanelVectors, int LeastVectors = 1>

@@ -17,15 +17,39 @@ namespace dcnops::detail::inline DCNOPS_TARGET::f32 {
 inline constexpr int max_depth = kernel_isa == Isa::avx512 ? 576 : 192;
 inline constexpr int column_stride = detail::column_stride(max_depth);
 
-/// Vectors of outputs in a full panel.
-inline constexpr int panel_vectors = kernel_isa == Isa::neon                              ? 3
-                                     : kernel_isa == Isa::avx2 || kernel_isa == Isa::sse2 ? 2
-                                                                                          : 4;
+/// How one turn of the inner loop takes its samples.
+enum class Step {
+  one_column,    // V8 takes a third longer over a loop that is unrolled
+  four_columns,  // each sample is a load that fills a vector
+  four_lanes,    // one load brings a pixel's four samples
+};
 
-/// Pixels per register tile: as many as leave room for the weights and a broadcast.
+/// The sums that stay in registers, beside the weights and the samples.
+struct RegisterTile {
+  int vectors;  // of outputs, in a full panel
+  int accumulators, max_rows;
+  Step step;
+};
+
+/// SSE2 pays for each sample with a shuffle, so its tile is one pixel of many outputs.
+inline constexpr RegisterTile register_tile = []() -> RegisterTile {
+  switch (kernel_isa) {
+    case Isa::scalar: return {4, 12, 12, Step::one_column};
+    case Isa::sse2: return {8, 8, 4, Step::four_lanes};
+    case Isa::neon:
+      if (DCNOPS_ARM64) return {3, 18, 8, Step::four_lanes};
+      return {2, 8, 4, Step::four_lanes};
+    case Isa::avx512: return {4, 24, 12, Step::four_columns};
+    case Isa::wasm: return {2, 8, 8, Step::one_column};
+    default: return {2, 12, 12, Step::four_columns};
+  }
+}();
+
+inline constexpr int panel_vectors = register_tile.vectors;
+
+/// Pixels per register tile.
 constexpr int register_rows(int vectors) noexcept {
-  const int accumulators = kernel_isa == Isa::avx512 ? 24 : kernel_isa == Isa::neon ? 18 : 12;
-  return smaller(accumulators / vectors, kernel_isa == Isa::neon ? 8 : 12);
+  return smaller(register_tile.accumulators / vectors, register_tile.max_rows);
 }
 
 /// Multiply-adds for each prefetched line. A shallower layer still fetches its outputs.
@@ -43,10 +67,12 @@ DCNOPS_INLINE void add_products(Sums& sums, const float* weights, const Sample* 
   for (int r = 0; r < int{std::extent_v<Sums, 0>}; ++r) {
     DCNOPS_UNROLL
     for (int v = 0; v < vectors; ++v) {
-      if constexpr (sizeof...(Lane) == 0) {
-        sums[r][v] = mul_add(w[v], Floats<>(samples[r * column_stride]), sums[r][v]);
-      } else {
+      if constexpr (sizeof...(Lane) != 0) {
         sums[r][v] = mul_add_lane<Lane...>(w[v], samples[r], sums[r][v]);
+      } else if constexpr (DCNOPS_NEON32 && lanes > 1) {  // so that every row rounds alike
+        sums[r][v] = mul_add_lane<0>(w[v], Floats<>(samples[r * column_stride]), sums[r][v]);
+      } else {
+        sums[r][v] = mul_add(w[v], Floats<>(samples[r * column_stride]), sums[r][v]);
       }
     }
   }
@@ -56,7 +82,7 @@ template <class Sums>
 DCNOPS_INLINE void add_four_columns(Sums& sums, const float* weights,
                                     const float* column) noexcept {
   constexpr std::ptrdiff_t outputs = int{std::extent_v<Sums, 1>} * lanes;
-  if constexpr (kernel_isa == Isa::neon) {  // one load serves them all
+  if constexpr (register_tile.step == Step::four_lanes) {
     Floats<> samples[std::extent_v<Sums, 0>];
     DCNOPS_UNROLL
     for (int r = 0; r < int{std::extent_v<Sums, 0>}; ++r)
@@ -87,7 +113,8 @@ DCNOPS_INLINE void multiply_rows(const PanelOperands& product, std::int64_t row,
   const float* column = product.columns + row * column_stride;
   const float* const end = column + product.depth;
   const float* weights = reinterpret_cast<const float*>(product.weights);
-  if constexpr (lanes > 1 && Height == register_rows(Vectors)) {  // the others only do leftovers
+  // Lower tiles only do leftovers.
+  if constexpr (register_tile.step != Step::one_column && Height == register_rows(Vectors)) {
     // The rows share the upcoming weights evenly, so that the requests never pile up.
     const auto row_bytes = outputs * sizeof(float) * Height / static_cast<unsigned>(pixels);
     std::uintptr_t ahead = reinterpret_cast<std::uintptr_t>(product.upcoming) +
@@ -98,6 +125,9 @@ DCNOPS_INLINE void multiply_rows(const PanelOperands& product, std::int64_t row,
       add_four_columns(sums, weights, column);
     }
   }
+#ifdef __wasm__
+  DCNOPS_AS_WRITTEN
+#endif
   for (; column != end; ++column, weights += outputs) add_products(sums, weights, column);
 
   float* const out = product.sums + row * outputs;

@@ -11,7 +11,7 @@
 
 namespace dcnops::detail::inline DCNOPS_TARGET {
 
-#ifndef XSIMD_NO_SUPPORTED_ARCHITECTURE
+#if DCNOPS_FLAG_VECTORS
 
 /// What one register tile reads.
 struct Codes {

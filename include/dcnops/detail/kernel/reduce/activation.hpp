@@ -15,8 +15,8 @@ DCNOPS_INLINE Floats<> swish(Floats<> x, Floats<> t) noexcept {
   const V range(exp_range);
   const V limit(128);
   const V scaled = bounded_exp<-64>(at_least(at_most(t, limit), range));
-  const V distant = select(t > limit, V(0), opaque(x / scaled) * V(0x1p-64F));
-  return select(t > range, distant, x / bounded_exp(greater(at_most(t, range), -range), 1));
+  const V distant = select(t > limit, V(0), opaque(divide(x, scaled)) * V(0x1p-64F));
+  return select(t > range, distant, divide(x, bounded_exp(greater(at_most(t, range), -range), 1)));
 }
 
 DCNOPS_INLINE Floats<> hard_swish(Floats<> x, Floats<> alpha, Floats<> beta) noexcept {
@@ -30,7 +30,7 @@ DCNOPS_INLINE Floats<> mish(Floats<> x) noexcept {
   using V = Floats<>;
   const V e = flushed_exp(at_most(x, V(20)));
   const V n = e * (e + V(2));
-  return select(x < V(-exp_range), V(0), x * (n / (n + V(2))));
+  return select(x < V(-exp_range), V(0), x * divide(n, n + V(2)));
 }
 
 template <class T, class Function>
@@ -65,7 +65,7 @@ DCNOPS_NOINLINE void swish_in_bundles(const T* from, T* to, std::int64_t count,
       swish_anywhere(from, to, parts * lanes, alpha);
     } else {
       const B denominator = bounded_exp(t, 1);
-      (B::load_from(from) / denominator).store(to);
+      divide(B::load_from(from), denominator).store(to);
     }
   }
   swish_anywhere(from, to, count, alpha);

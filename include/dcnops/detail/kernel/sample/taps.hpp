@@ -143,7 +143,8 @@ class TapMaker {
     for (int i = 0; i < pixels_; i += lanes) {
       const V logit = load(logits + i);
       store_to(mask_values_ + i,
-               softmax ? flushed_exp(logit - load(peak_ + i)) / load(total_ + i) : sigmoid(logit));
+               softmax ? divide(flushed_exp(logit - load(peak_ + i)), load(total_ + i))
+                       : sigmoid(logit));
     }
     return mask_values_;
   }
