@@ -61,6 +61,22 @@ need_python() {
   export PATH=$venv/bin:$PATH
 }
 
+# need_emscripten: installs conda-forge's Emscripten, and puts it and its node first on PATH.
+need_emscripten() {
+  local version=4.0.9 conda
+  local prefix=${DCNOPS_DEPS_DIR:-$root/.deps}/emscripten-$version
+  if [[ ! -e $prefix/complete ]]; then
+    conda=$(command -v micromamba || command -v mamba || command -v conda) ||
+      skip "installing Emscripten takes micromamba or conda"
+    echo "dev: installing Emscripten $version from conda-forge" >&2
+    rm -rf "$prefix"
+    "$conda" create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge \
+      emscripten=$version >/dev/null || die "could not install Emscripten"
+    touch "$prefix/complete"
+  fi
+  export EMSCRIPTEN=$prefix/lib/emscripten-$version PATH=$prefix/bin:$PATH
+}
+
 # configure PRESET [CMAKE_OPTION...]: prepares build/PRESET.
 configure() {
   need_command "${CXX:-c++}" g++

@@ -45,7 +45,8 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        command: [lint, test dispatch, test neon, test sanitize, test fuzz, test python,
+        command: [lint, test dispatch, test neon, test armv7, test wasm, test sanitize,
+                  test fuzz, test python,
                   test models, test ncnn, test openvino, test wheels,
                   test package --all]
     runs-on: ubuntu-24.04

@@ -135,8 +135,10 @@ TEST_CASE("NCHW gives the values of NHWC", "[identities]") {
 
 std::vector<float> image_of(const Tensor& batch, Index n) {
   const std::vector<float> all = batch.values();
-  const Index size = std::ssize(all) / std::max<Index>(batch.shape().n, 1);
-  return {all.begin() + n * size, all.begin() + (n + 1) * size};
+  const auto size =
+      static_cast<std::ptrdiff_t>(std::ssize(all) / std::max<Index>(batch.shape().n, 1));
+  const auto first = all.begin() + static_cast<std::ptrdiff_t>(n) * size;
+  return {first, first + size};
 }
 
 TEST_CASE("A batch gives the values of its images one by one", "[identities]") {

@@ -23,7 +23,10 @@ TEST_CASE("Empty batches, grids and queries succeed without a workspace", "[limi
 
 TEST_CASE("Plans accept the largest extent and refuse the next", "[limits]") {
   const auto check = [](auto plan, Index first_refused = limit) {
-    require_ok(plan(first_refused - 1).status());
+    // With 32-bit pointers, the limit on elements comes before the one on counts.
+    const bool fits = sizeof(std::size_t) > 4 || first_refused == limit;
+    CHECK(plan(first_refused - 1).status().code() ==
+          (fits ? StatusCode::ok : StatusCode::too_large));
     for (const Index extent : {first_refused, Index{1} << 32, std::numeric_limits<Index>::max()}) {
       CHECK(plan(extent).status().code() == StatusCode::too_large);
     }
@@ -50,6 +53,50 @@ TEST_CASE("Plans accept the largest extent and refuse the next", "[limits]") {
   check([&](Index extent) { return grid->plan({1, 1, 1, 1}, {extent, 1}); }, counts);
   check([&](Index extent) { return attention->plan({1, extent, 1}, 1); }, counts);
   check([&](Index extent) { return attention->plan({1, 1, 1}, extent); }, counts);
+}
+
+TEST_CASE("Sizes that overflow 32 bits are refused before any write", "[limits][brief]") {
+  // In 32 bits each of these counts wraps around to 0, which any span would serve.
+  constexpr Index side = 1 << 16;
+  constexpr StatusCode refusal =
+      sizeof(std::size_t) == 4 ? StatusCode::too_large : StatusCode::buffer_too_small;
+  for (const Op op : all_ops) {
+    Layer layer(small_problem(op, 0));
+    const std::vector<std::byte> before = bits_of(layer.output);
+    const Shape shape = layer.input.shape();
+    const Shape huge = op == Op::attention ? Shape{shape.n * side, shape.c, 1, side}
+                                           : Shape{shape.n, shape.c, side, side};
+    layer.input = layer.input.relabelled(huge, {});
+    CHECK(layer.run_in_one_call().code() == refusal);
+    CHECK(has_bits(layer.output, before));
+  }
+
+  std::vector<float> x(2), grid(2), y(1, 7);
+  SampleTensors<float, nchw> t{{x, {1, 1, 2, 1}}, {grid, {1, 2, 1, 1}}, {y, {1, 1, 1, 1}}};
+  t.input.strides = {1, 1, side * side, 1};
+  CHECK(sample(t).code() == refusal);
+  CHECK(y[0] == 7);
+
+  // Neither the weights nor an output that padding enlarges have a span yet.
+  const auto fits = [](const Status& status) {
+    CHECK(status.code() == (sizeof(std::size_t) == 4 ? StatusCode::too_large : StatusCode::ok));
+  };
+  fits(make_deform_conv<float, nchw>({}, {side, side, 1, 1}).status());
+  const auto padded =
+      make_deform_conv<float, nchw>({.padding = {0, 0, side - 1, side - 1}}, {1, 1, 1, 1});
+  fits(padded->plan({1, 1, 1, 1}).status());
+}
+
+TEST_CASE("The largest workspace does not wrap around in 32 bits", "[limits][brief]") {
+  const Shape input{1, 64, 1448, 1448};  // just below 2^27 elements
+  const auto conv = make_deform_conv<float, nchw>({.stride = {8, 8}}, {2048, 64, 3, 3});
+  const auto bytes = [&](int tasks) -> std::uint64_t {
+    const Result<Plan> plan = conv->plan(input, tasks);
+    require_ok(plan.status());
+    return plan->workspace_bytes;
+  };
+  CHECK(bytes(1) > input.size() * sizeof(float));
+  CHECK(bytes(Executor::max_tasks) == bytes(1) + (Executor::max_tasks - 1) * (bytes(2) - bytes(1)));
 }
 
 TEST_CASE("An offset_scale that could overflow the grid is refused", "[limits]") {

@@ -98,7 +98,8 @@ TEST_CASE("Sizes that overflow or exceed their spans are refused before any allo
     };
     CHECK(refusal({1, c, 1, Index{1} << 31}) == StatusCode::too_large);
     CHECK(refusal({most, most, most, most}) == StatusCode::too_large);
-    CHECK(refusal({1, c, most, most}) == StatusCode::buffer_too_small);
+    CHECK(refusal({1, c, most, most}) ==
+          (sizeof(std::size_t) > 4 ? StatusCode::buffer_too_small : StatusCode::too_large));
   }
 }
 

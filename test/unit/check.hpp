@@ -17,6 +17,11 @@ inline constexpr Size2 k3{3, 3};
 inline constexpr Layout nchw = Layout::nchw;
 inline constexpr Index limit = Index{1} << 24;  // on each extent
 
+/// Whether only the size of this build's pointers refuses it.
+inline bool outgrows_pointers(const Status& status) {
+  return sizeof(void*) == 4 && status.code() == StatusCode::too_large;
+}
+
 /// Runs the layer on each instruction set, asserts that this one ran, and compares the output.
 inline void check_on_every_isa(const Layer& layer, const reference::Output& expected) {
   INFO(layer.problem.describe());

@@ -188,6 +188,7 @@ TEST_CASE("A module's workspace keeps its bound, and grows with each extent and 
     const auto tasks = static_cast<int>(up_to(4));
     const Result<Plan> most = op->plan(large, tasks);
     const Result<Plan> less = op->plan(small, static_cast<int>(up_to(tasks)));
+    if (outgrows_pointers(op.status()) || outgrows_pointers(most.status())) continue;
     REQUIRE((most && less));
     const std::size_t image = large.size() * (options.input.type == Type::float32 ? 4 : 2);
     shrank += less->workspace_bytes > most->workspace_bytes ? 1 : 0;

@@ -13,6 +13,7 @@ TEST_CASE("The workspace is one image and 0.6 MB per task, whatever the kernel")
     for (const Shape weights : {Shape{256, 64, 7, 7}, {9000, 64, 1, 1}, {8, 64, 99, 99}}) {
       const auto planar = make_deform_conv<float, Layout::nchw>({}, weights, isa)->plan(input, 2);
       const auto pixels = make_deform_conv<float, Layout::nhwc>({}, weights, isa)->plan(input, 2);
+      if (outgrows_pointers(planar.status())) continue;
       REQUIRE((planar && pixels));
       CHECK(planar->workspace_bytes < input.size() / 4 * sizeof(float) + 2'000'000);
       CHECK(pixels->workspace_bytes < input.size() / 4 * sizeof(float) / 2);  // it is read in place
@@ -22,12 +23,13 @@ TEST_CASE("The workspace is one image and 0.6 MB per task, whatever the kernel")
     return make_dcn_v3<float>({.kernel = kernel, .groups = 4})->plan(input)->workspace_bytes;
   };
   CHECK(bytes({3, 3}) > 0);
-  CHECK(bytes({3, 3}) == bytes({31, 31}));
+  CHECK(bytes({3, 3}) == bytes(sizeof(void*) > 4 ? Size2{31, 31} : Size2{5, 5}));
 }
 
 TEST_CASE("Frames and widening keep the workspace within its documented bound") {
   const auto check = [](const auto& op, const Shape& input, std::size_t element_bytes) {
     const Result<Plan> plan = op->plan(input, 2);
+    if (outgrows_pointers(plan.status())) return;
     REQUIRE(plan);
     CHECK(plan->workspace_bytes <= input.size() * element_bytes + 1'000'000 + 2 * 600'000);
   };
@@ -57,6 +59,7 @@ TEST_CASE("A plan grows with each extent and with the tasks") {
     const Size2 grid{any_size(10), any_size(10)}, small_grid{up_to(grid.h), up_to(grid.w)};
     const auto tasks = static_cast<int>(up_to(4)), fewer = static_cast<int>(up_to(tasks));
     const auto check = [&](const auto& smaller, const auto& larger) {
+      if (outgrows_pointers(larger.status())) return;
       REQUIRE((smaller && larger));
       shrank += smaller->workspace_bytes > larger->workspace_bytes ? 1 : 0;
     };
