@@ -45,6 +45,9 @@ def test_dcn_v2_and_swish(tmp_path, fused):
         ["DCNv2Module", "DeformableConvModule"] if fused else ["DCNv2", "Swish", "DeformableConv"]
     )
     assert plugins(path) == [f"dcnops.{kind}" for kind in kinds]
+    # Only x, y and the offsets that a Slice cuts are converted to or from NC4HW4.
+    types = [op["type"] for op in as_json(path)["oplists"]]
+    assert types.count("ConvertTensor") == (2 if fused else 3)
     check(model, path, *FEEDS, threads=1)
     for precision in (HIGH, LOW_BF16):  # By default, MNN is built without bfloat16.
         check(model, path, *FEEDS, precision=precision)

@@ -1,0 +1,1 @@
+"""Edits the bytes of an MNN model in place."""
