@@ -144,12 +144,13 @@ def bind_inputs(
 def _bind(
     graph: ir.Graph, choose: Callable[[ir.Value, int], Any], trusts_names: bool
 ) -> tuple[dict[ir.Value, tuple[Any, ...]], dict[str, Any]]:
-    """An initializer that is also an input is only a default, so it is bound like any other."""
+    """An initializer that is also an input is only a default, so it is bound like any other. But
+    its axes' names say nothing, since the default stays as it is when other inputs grow."""
     shapes, symbols = {}, dict[str, Any]()
     for value in (value for value in graph.inputs if value.shape is not None):
         shape: list[Any] = list(declared_shape(value) or ())
         for axis in (axis for axis, size in enumerate(shape) if size is None):
-            name = str(value.shape and value.shape[axis])
+            name = "" if value.is_initializer() else str(value.shape and value.shape[axis])
             shape[axis] = symbols[name] if name in symbols else choose(value, axis)
             if name not in _NO_NAMES and (trusts_names or not axis):
                 symbols[name] = shape[axis]

@@ -18,7 +18,7 @@ OPSETS = range(11, 24)
 @dataclass
 class _StaticFiles:
     """Runs as a session does. `dynamic` takes what has no static file: empty inputs, and sizes
-    that a branch or an overridable constant decides."""
+    that a branch or an input with a default decides."""
 
     model: object
     route: "Route"
@@ -27,7 +27,7 @@ class _StaticFiles:
     def run(self, names, feeds):
         defaults = {tensor.name for tensor in self.model.graph.initializer}
         shapes = {name: array.shape for name, array in feeds.items() if name not in defaults}
-        if not all(map(all, shapes.values())):
+        if not (shapes and all(map(all, shapes.values()))):
             return self.dynamic.run(names, feeds)
         options = {"target": "standard", "opset": self.route.opset, "input_shapes": shapes}
         try:

@@ -24,6 +24,11 @@ def test_seeded_graphs_agree_with_stock(first):
     assert counts["graphs"] > BLOCK / 2 and counts["runs"] > 3 * BLOCK and counts["fused"]
 
 
+def test_a_default_keeps_its_size_when_its_namesakes_grow():
+    outcome = Case(428).check()
+    assert "defaults: ['offset', 'mask']" in outcome.title and not outcome.faults, str(outcome)
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 def test_an_error_of_one_percent_is_caught(family):
     random = np.random.default_rng(0)
