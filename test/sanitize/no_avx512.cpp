@@ -3,6 +3,7 @@
 
 #include "dcnops/core/half.hpp"
 #include "dcnops/detail/contract/jobs.hpp"
+#include "dcnops/detail/contract/offsets.hpp"
 #include "dcnops/detail/dispatch/declare.hpp"
 
 namespace dcnops::detail {
@@ -20,6 +21,8 @@ ProductList dispatched_products() noexcept {
 template ProductList dispatched_products<Isa::avx512>() noexcept;
 template const ConvKernels* dispatched_kernels<ConvKernels, float, Isa::avx512>() noexcept;
 template const ConvKernels* dispatched_kernels<ConvKernels, half, Isa::avx512>() noexcept;
+template const OffsetKernels* dispatched_kernels<OffsetKernels, float, Isa::avx512>() noexcept;
+template const OffsetKernels* dispatched_kernels<OffsetKernels, half, Isa::avx512>() noexcept;
 template const SumKernels* dispatched_kernels<SumKernels, float, Isa::avx512>() noexcept;
 template const SumKernels* dispatched_kernels<SumKernels, half, Isa::avx512>() noexcept;
 template const ActivationKernels*

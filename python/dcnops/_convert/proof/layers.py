@@ -12,7 +12,7 @@ from dcnops._convert.proof import indices, sampling, tables
 from dcnops._convert.proof.formulas import Formulas
 from dcnops._convert.proof.indices import Index, Unaligned
 from dcnops._graph import nodes
-from dcnops._graph.polynomial import Expression
+from dcnops._graph.polynomial import Expression, is_number
 from dcnops._graph.query import attributes
 from dcnops._graph.sizes import at_most
 from dcnops._schema import Window
@@ -87,6 +87,7 @@ class _Layer:
         form, (batch, tokens, heads, depth) = self._formulas.form, self._shape("x")
         extents, starts = (form.array(self._roles[role]).tolist() for role in schema.INTEGER_ROLES)
         shape = self._shape("locations")
+        _require(all(map(is_number, shape[2:])))
         counts = self._settings.get("points") or [shape[4]] * shape[3]
         block = (sum(counts),) if len(shape) == 5 else (len(counts), counts[0])
         lead = (batch, shape[1], heads)
