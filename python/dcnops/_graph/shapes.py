@@ -161,7 +161,8 @@ def _bind(
 def fix_inputs(graph: ir.Graph, shapes: InputShapes) -> None:
     """Sets the inputs' sizes, and every axis that shares a name with one of theirs.
 
-    The name "" stands for the only input, and a size of None leaves that axis as it is.
+    The name "" stands for the only input, and a size of None leaves that axis as it is. An
+    input whose default would no longer fit it stays dynamic.
     """
     inputs = {str(value.name): value for value in fed_inputs(graph)}
     if not isinstance(shapes, Mapping) or any(np.array(s).ndim != 1 for s in shapes.values()):
@@ -175,8 +176,12 @@ def fix_inputs(graph: ir.Graph, shapes: InputShapes) -> None:
             raise ModelError(f"{problem}: the model's inputs are {', '.join(inputs)}")
         value.shape = _fixed_shape(value, shape, symbols)
     for value in (*graph.inputs, *(v for node in graph.all_nodes() for v in node.outputs)):
-        if value.shape is not None:
-            value.shape = ir.Shape([symbols.get(str(size), size) for size in value.shape])
+        if value.shape is None:
+            continue
+        sizes = [symbols.get(str(size), size) for size in value.shape]
+        default = value.const_value.shape if value.const_value is not None else ()
+        if not any(isinstance(n, int) and n != own for n, own in zip(sizes, default, strict=False)):
+            value.shape = ir.Shape(sizes)
 
 
 def _fixed_shape(value: ir.Value, shape: Sequence[int | None], symbols: dict[str, int]) -> ir.Shape:

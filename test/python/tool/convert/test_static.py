@@ -95,6 +95,15 @@ def test_a_default_that_can_be_overridden_is_not_folded():
     assert_close(run(static(model, g.feeds), feeds), run(model, feeds))
 
 
+def test_a_default_of_another_size_keeps_its_input_dynamic():
+    g = Graph(17)
+    x, y = (g.input(name, g.noise(2, 3), ("n", 3)) for name in "xy")
+    model = g.model(g.Add(x, y))
+    model.graph.initializer.append(onnx.numpy_helper.from_array(g.noise(1, 3), "y"))
+    result, feeds = dcnops.convert(model, input_shapes={"x": (2, 3)}), {"x": g.feeds["x"]}
+    assert_close(run(result, feeds), run(model, feeds))
+
+
 def test_an_input_that_stays_unknown_is_named(command, tmp_path):
     g = Graph(17)
     x, y = (g.input(name, g.noise(2, 3), (f"{name}s", 3)) for name in "xy")
