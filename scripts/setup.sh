@@ -91,23 +91,29 @@ build() {
   cmake --build "$root/build/$1" --parallel "$(getconf _NPROCESSORS_ONLN)" --target "${@:2}"
 }
 
+# from_debian_13 DIR deb|deb-src APT_COMMAND...: downloads into DIR through this machine's mirror,
+# and leaves the machine's own lists of packages alone.
+from_debian_13() {
+  local dir=$1 mirror
+  command -v apt-get >/dev/null || return
+  # shellcheck disable=SC2016
+  mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | grep -m1 '/debian/$') ||
+    return
+  mkdir -p "$dir"/{lists/partial,cache}
+  echo "$2 [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie main" \
+    >"$dir/sources.list"
+  local apt=(apt-get -qq -o Dir::Etc::sourcelist="$dir/sources.list" -o Dir::Etc::sourceparts=-
+    -o Dir::State::lists="$dir/lists" -o Dir::Cache="$dir/cache" -o APT::Sandbox::User="$(id -un)")
+  (cd "$dir" && "${apt[@]}" update && "${apt[@]}" "${@:3}") >&2
+}
+
 # need_catch2_source: prints the CMake option that points a cross build at Catch2's source, which
-# it takes from Debian 13 through this machine's mirror. Elsewhere it prints nothing, and CMake
-# downloads the upstream release.
+# it takes from Debian 13. Elsewhere it prints nothing, and CMake downloads the upstream release.
 need_catch2_source() {
-  local dir=${DCNOPS_DEPS_DIR:-$root/.deps}/catch2-source mirror
+  local dir=${DCNOPS_DEPS_DIR:-$root/.deps}/catch2-source
   if [[ ! -e $dir/src/CMakeLists.txt ]]; then
-    command -v apt-get >/dev/null || return 0
-    # shellcheck disable=SC2016
-    mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | grep -m1 '/debian/$') ||
-      return 0
-    mkdir -p "$dir"/{lists/partial,cache,src}
-    echo "deb-src [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie main" \
-      >"$dir/sources.list"
-    local apt=(apt-get -qq -o Dir::Etc::sourcelist="$dir/sources.list" -o Dir::Etc::sourceparts=-
-      -o Dir::State::lists="$dir/lists" -o Dir::Cache="$dir/cache" -o APT::Sandbox::User="$(id -un)")
-    (cd "$dir" && "${apt[@]}" update && "${apt[@]}" source --download-only catch2 &&
-      tar -xf catch2_*.orig.tar.* --strip-components=1 -C src) >&2 || return 0
+    from_debian_13 "$dir" deb-src source --download-only catch2 && mkdir -p "$dir/src" &&
+      tar -xf "$dir"/catch2_*.orig.tar.* --strip-components=1 -C "$dir/src" || return 0
   fi
   echo "-DFETCHCONTENT_SOURCE_DIR_CATCH2=$dir/src"
 }
