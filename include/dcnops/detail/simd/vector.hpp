@@ -226,4 +226,12 @@ DCNOPS_INLINE void prefetch([[maybe_unused]] std::uintptr_t address) noexcept {
 #endif
 }
 
+/// Tuned for Zen, GCC would load a vector again for each multiply-add that uses it.
+template <class V>
+DCNOPS_INLINE void keep_in_register([[maybe_unused]] V vector) noexcept {
+#if DCNOPS_X86 && defined(__GNUC__) && !defined(__clang__)
+  if constexpr (sizeof vector == 32) __asm__ volatile("" : : "x"(vector.data));
+#endif
+}
+
 }  // namespace dcnops::detail::inline DCNOPS_TARGET

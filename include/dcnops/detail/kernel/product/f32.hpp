@@ -73,6 +73,7 @@ DCNOPS_INLINE void add_products(Sums& sums, const float* weights, const Sample* 
         sums[r][v] = mul_add_lane<0>(w[v], Floats<>(samples[r * column_stride]), sums[r][v]);
       } else {
         sums[r][v] = mul_add(w[v], Floats<>(samples[r * column_stride]), sums[r][v]);
+        keep_in_register(w[v]);
       }
     }
   }
