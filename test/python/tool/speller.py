@@ -159,7 +159,9 @@ class Speller:
         """[nm, d, h, w] at pixels [nm, *places] gives [nm, d, *places]. There are two of those."""
         y = self.apply("Add", y, 0.1) if self.flaw == "shift" else y
         if self.choices["sampler"] in ("GridSample", "mmdeploy"):
-            aligned, pair = self.choose("aligned", 0, 1), []
+            # Aligned corners cannot tell the places on a side of one pixel apart.
+            is_thin = any(isinstance(n, int) and n == 1 for n in map(self.sizes.get, "hw"))
+            aligned, pair = 0 if is_thin else self.choose("aligned", 0, 1), []
             for pixels, size in ((x, self.sizes["w"]), (y, self.sizes["h"])):
                 centred = pixels if aligned else self.apply("Add", pixels, 0.5)
                 span = self.apply("Sub", self.real(size), float(aligned))
