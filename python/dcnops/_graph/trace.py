@@ -35,6 +35,9 @@ from dcnops._graph.sizes import Sizes
 _MAX_EVALUATED_ELEMENTS = 2**27
 _SMALL = 64  # elements, as in a shape or a list of pads
 _FLOAT_SHAPE_OPERANDS = ("Range", "Resize", "Upsample", "OneHot")
+# At some opsets, onnx infers nothing for these four.
+_STAND_INS = {"GreaterOrEqual": "Greater", "LessOrEqual": "Less"}
+_NORMALISATIONS = ("GroupNormalization", "MeanVarianceNormalization")
 
 
 Host = Callable[[bytes], Mapping[str, tuple[str, Sequence[Any]]]]
@@ -225,6 +228,8 @@ class Trace:
             if is_op(node, "Constant") and "value" in node.attributes:
                 tensor = attributes(node)["value"]
                 return [_Fact(tensor.dtype, tuple(tensor.shape.numpy()), True)]
+            if is_op(node, *_NORMALISATIONS):
+                return [_Fact(self.dtype(sources[0]), self.shape(sources[0]))]
             if part := self.sequence_part(node):
                 whole, axis, start, end = part
                 sizes = list(self.shape(whole) or ())
@@ -315,7 +320,7 @@ class Trace:
             if small and (fact.dtype.is_integer() or node.op_type in _FLOAT_SHAPE_OPERANDS):
                 data[str(value.name)] = onnx.numpy_helper.from_array(self.array(value))
         outputs = onnx.shape_inference.infer_node_outputs(
-            onnx.defs.get_schema(node.op_type, self._opset),
+            onnx.defs.get_schema(_STAND_INS.get(node.op_type, node.op_type), self._opset),
             ir.serde.serialize_node(node),
             types,
             data,

@@ -109,8 +109,17 @@ class Case:
         for trial, expected in self.answers:
             outcome.counts["runs"] += 1
             actual = run(session, trial.feeds)
-            if found := self.reference.judge(actual, expected, trial.feeds, self.route.optimise):
+            if trial.name == "empty" and _are_other_empties(actual, expected):
+                outcome.counts["empty results of another shape"] += 1
+            elif found := self.reference.judge(actual, expected, trial.feeds, self.route.optimise):
                 kind = found[0] + " when empty" * (trial.name == "empty")
                 outcome.faults.setdefault(kind, f"{host}, {trial}: {found[1]}")
                 if trial.name != "empty":
                     return
+
+
+def _are_other_empties(actual, expected):
+    """A Reshape reads a size of 0 as "keep", so the original can move the empty axis."""
+    if isinstance(actual, Exception) or any(each.size for each in (*actual, *expected)):
+        return False
+    return [each.shape for each in actual] != [each.shape for each in expected]

@@ -33,6 +33,15 @@ def test_real_exports(path, opset):
     assert_close(run(static(model, feeds, opset=opset), feeds, plugin=False), run(model, feeds))
 
 
+@pytest.mark.parametrize("opset", [12, 13, 18])
+def test_operators_that_onnx_infers_nothing_for(opset):
+    g = Graph(opset)
+    x = g.MeanVarianceNormalization(g.input("x", g.noise(2, 4, 5, 3), DYNAMIC))
+    model = g.model(g.Where(g.And(g.GreaterOrEqual(x, -0.5), g.LessOrEqual(x, 0.5)), x, 0.0))
+    result = convert(model, target="standard", input_shapes={"x": (2, 4, 5, 3)})
+    assert_close(run(result, g.feeds), run(model, g.feeds))
+
+
 def test_the_file_does_not_swell():
     g = Graph(19)
     x = g.input("x", g.noise(1, 4, 300, 200), DYNAMIC)
