@@ -60,8 +60,8 @@ struct Bound {
   std::size_t workspace_bytes = 0;
   std::function<Status(const Run&)> run;
   bool is_planar = false;  // the first input is read as NCHW
-  std::size_t blockable =
-      0;  // the leading inputs that may be in channel blocks; with the first, the output
+  /// The leading inputs that may be in channel blocks. With the first, the output may.
+  std::size_t blockable = 0;
 
   // Of a node with weights:
   std::size_t packed_bytes = 0;
