@@ -24,9 +24,17 @@ def test_seeded_graphs_agree_with_stock(first):
     assert counts["graphs"] > BLOCK / 2 and counts["runs"] > 3 * BLOCK and counts["fused"]
 
 
-def test_a_default_keeps_its_size_when_its_namesakes_grow():
-    outcome = Case(428).check()
-    assert "defaults: ['offset', 'mask']" in outcome.title and not outcome.faults, str(outcome)
+@pytest.mark.parametrize(
+    ("seed", "mutation"),
+    [
+        (428, "defaults: ['offset', 'mask']"),  # they keep their size when their namesakes grow
+        (9213, "overridable: constant22"),  # it decides a shape, across a change of opset
+        (9417, "clamp: Reshape68.0"),  # the budget ends in the search for the miss's cause
+    ],
+)
+def test_rare_graphs(seed, mutation):
+    outcome = Case(seed).check()
+    assert mutation in outcome.title and not outcome.faults, str(outcome)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

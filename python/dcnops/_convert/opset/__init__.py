@@ -55,6 +55,8 @@ def change_opset(editor: Editor, opset: int) -> ir.Model:
     proto.ir_version = max(proto.ir_version, least_ir_version(opset))
     model = loading.to_graph(proto)
     _forget_new_names(model, editor.model)
+    if any(value.is_initializer() for value in model.graph.inputs):
+        _forget_new_shapes(model, editor.model)
     for node in model.graph.all_nodes():
         if opset < editor.opset and not node.domain and onnx.defs.has(node.op_type, opset):
             _drop_newer_attributes(node, editor.opset, opset)
@@ -82,6 +84,13 @@ def _forget_new_names(model: ir.Model, original: ir.Model) -> None:
         value.shape = ir.Shape(
             [n if isinstance(n, int) or n in known else None for n in value.shape]
         )
+
+
+def _forget_new_shapes(model: ir.Model, original: ir.Model) -> None:
+    """The converter infers them from the inputs' defaults, which a caller can override."""
+    known = {v.name: v.shape for node in original.graph.all_nodes() for v in node.outputs}
+    for value in (value for node in model.graph.all_nodes() for value in node.outputs):
+        value.shape = known.get(value.name)
 
 
 def _drop_newer_attributes(node: ir.Node, old: int, new: int) -> None:

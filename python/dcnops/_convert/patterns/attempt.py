@@ -1,5 +1,6 @@
 """One region's way to a node of ours, or to the reason why it is left."""
 
+import contextlib
 from collections.abc import Sequence
 from types import ModuleType
 
@@ -42,8 +43,9 @@ class Attempt:
 
     def fuse(self, budget: Budget) -> Site | None:
         shapes = self._editor.shapes
-        if self._fuse([NormalForm(shapes, trace, budget) for trace in shapes.traces]):
-            return self._fused
+        with contextlib.suppress(Exhausted):  # finding the cause of a miss takes steps too
+            if self._fuse([NormalForm(shapes, trace, budget) for trace in shapes.traces]):
+                return self._fused
         if budget.is_spent:
             self.is_miss, self._reason = True, Exhausted()
         return None
