@@ -126,8 +126,9 @@ inline Result<Route> route(const ConvSpec& spec, const Shape& input) noexcept {
   if (is_depthwise(spec)) {
     Route depthwise = sum_route(spec, Reduction::depthwise, spec.kernels->depthwise, input, *output,
                                 source.offset_group_channels, w.h * w.w);
-    // Its many points leave time to fetch an output that is planes, whatever the size.
-    depthwise.streams |= source.field.planar() && output->h * output->w > tile_pixels;
+    // AVX-512 has time to fetch an output that is planes, whatever the size. AVX2 would lose 9%.
+    depthwise.streams |=
+        spec.kernels->lanes == 16 && source.field.planar() && output->h * output->w > tile_pixels;
     return depthwise;
   }
   return is_clustered(spec) ? clustered_route(spec, source, *output)

@@ -32,6 +32,27 @@ struct Summation {
   }
 };
 
+/// Blends and weighs one pixel's vectors in turn, since its samples and its sums would not all fit
+/// the registers.
+template <class Corners, class P>
+DCNOPS_INLINE void add_weighted(const Taps& taps, const Corners& corners, std::int64_t pixel,
+                                const float* weights, P& total) noexcept {
+  using V = Floats<P::width>;
+  V factors[4];
+  decltype(corners.at(taps, 0, 0)) at[4];
+  DCNOPS_UNROLL
+  for (int k = 0; k < 4; ++k) {
+    factors[k] = V(taps.factor[k][pixel]);
+    at[k] = corners.at(taps, k, pixel);
+  }
+  total.for_each([&](V& sum, int /*pixel*/, int c) DCNOPS_INLINE_LAMBDA {
+    V sample = load<P::width>(at[0] + c) * factors[0];
+    DCNOPS_UNROLL
+    for (int k = 1; k < 4; ++k) sample = mul_add(load<P::width>(at[k] + c), factors[k], sample);
+    sum = mul_add(sample, load<P::width>(weights + c), sum);
+  });
+}
+
 template <bool Depthwise>
 struct AddSamples {
   template <class Usual, class Corners>
@@ -43,7 +64,9 @@ struct AddSamples {
       P total;
       total.load_from(s.initial.at(pixel, channel), s.initial.stride);
       for (int point = 0; point < s.range.points; ++point) {
-        if constexpr (Depthwise) {
+        if constexpr (Depthwise && P::pixels == 1) {
+          add_weighted(s.range.taps[point], corners, pixel, s.factors.at(point, channel), total);
+        } else if constexpr (Depthwise) {
           P samples;
           blend<Blend::replace>(s.range.taps[point], corners, pixel, samples);
           total.for_each([&](auto& sum, int p, int c) {
