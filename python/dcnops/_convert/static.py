@@ -11,7 +11,6 @@ from dcnops._graph.editor import Editor, Patch
 from dcnops._graph.query import (
     attributes,
     declared_shape,
-    fed_inputs,
     is_op,
     live_nodes,
     made_by,
@@ -25,7 +24,7 @@ _QUANTISERS = ("QuantizeLinear", "DequantizeLinear")
 
 def open_inputs(graph: ir.Graph) -> list[ir.Value]:
     """Those of which a size is unknown."""
-    return [v for v in fed_inputs(graph) if v.shape is None or None in (declared_shape(v) or ())]
+    return [v for v in graph.inputs if v.shape is None or None in (declared_shape(v) or ())]
 
 
 def fold(editor: Editor) -> None:
@@ -53,10 +52,10 @@ def declare(editor: Editor) -> list[ir.Node]:
 
 def require(editor: Editor, unknown: list[ir.Node]) -> None:
     for value in open_inputs(editor.graph):
-        raise ModelError(
-            f"a size of input '{value.name}' stays unknown: "
-            "give its shape too, with ? for a size that is to stay dynamic"
-        )
+        remedy = "give its shape too, with ? for a size that is to stay dynamic"
+        if value.is_initializer():
+            remedy = "it has a default, so declare that one's shape, or take it off the inputs"
+        raise ModelError(f"a size of input '{value.name}' stays unknown: {remedy}")
     for node in unknown:
         raise ModelError(
             f"the size of what {node.op_type} '{name_of(node)}' gives stays unknown: "

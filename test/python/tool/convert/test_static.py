@@ -111,6 +111,8 @@ def test_a_default_of_another_size_keeps_its_input_dynamic():
     model.graph.initializer.append(onnx.numpy_helper.from_array(g.noise(1, 3), "y"))
     result, feeds = dcnops.convert(model, input_shapes={"x": (2, 3)}), {"x": g.feeds["x"]}
     assert_close(run(result, feeds), run(model, feeds))
+    with pytest.raises(dcnops.ModelError, match="input 'y' stays unknown: it has a default"):
+        dcnops.convert(model, target="standard", input_shapes={"x": (2, 3)})
 
 
 def test_an_input_that_stays_unknown_is_named(command, tmp_path):
